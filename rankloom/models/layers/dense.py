@@ -41,6 +41,16 @@ def narrowed(rows: Rows, space: Space) -> Rows:
     return rows if space is None else tf.gather(rows, space)
 
 
+def affine(rows: Rows, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    """`x W + b`."""
+    # oneDNN aborts the process on a product with no columns.
+    if not (isinstance(rows, Sides) and all(side.shape[-1] for side in rows)):
+        return tf.nn.bias_add(joined(rows) @ kernel, bias)
+    of_request, of_item = tf.split(kernel, [side.shape[-1] for side in rows])
+    once = tf.nn.bias_add(rows.request @ of_request, bias)
+    return tf.reshape(rows.by_request(rows.item @ of_item) + once[:, None], [-1, kernel.shape[1]])
+
+
 @keras.saving.register_keras_serializable("rankloom")
 class Dense(keras.layers.Layer):
     """`x W + b` and an optional ReLU, over a matrix or over `Sides`."""
@@ -56,14 +66,7 @@ class Dense(keras.layers.Layer):
         self.bias = self.add_weight("bias", [self.units], initializer=first_bias)
 
     def call(self, rows: Rows) -> tf.Tensor:
-        # oneDNN aborts the process on a product with no columns.
-        if isinstance(rows, Sides) and all(side.shape[-1] for side in rows):
-            cut = rows.request.shape[-1]
-            once = tf.nn.bias_add(rows.request @ self.kernel[:cut], self.bias)
-            total = rows.by_request(rows.item @ self.kernel[cut:]) + once[:, None]
-            output = tf.reshape(total, [-1, self.units])
-        else:
-            output = tf.nn.bias_add(joined(rows) @ self.kernel, self.bias)
+        output = affine(rows, self.kernel, self.bias)
         return tf.nn.relu(output) if self.relu else output
 
     def get_config(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.layers.dense import MLP, Dense, Rows
+from rankloom.models.layers.dense import MLP, Dense, Rows, affine
 
 
 class Experts(keras.layers.Layer):
@@ -37,8 +37,26 @@ class Gate(keras.layers.Layer):
         """If set, it is shown the gate's weights [N, experts] on each call."""
 
     def call(self, rows: Rows, experts: Sequence[tf.Tensor]) -> tf.Tensor:
-        weights = tf.nn.softmax(self.scores(rows))
+        return self.mix(self.scores(rows), experts)
+
+    def mix(self, scores: tf.Tensor, experts: Sequence[tf.Tensor]) -> tf.Tensor:
+        weights = tf.nn.softmax(scores)
         if self.observer:
             self.observer(self, weights)
         shares = tf.split(weights, len(experts), axis=1)
         return tf.add_n([share * expert for share, expert in zip(shares, experts, strict=True)])
+
+
+def gated(
+    gates: Sequence[Gate], inputs: Sequence[Rows], experts: Sequence[Sequence[tf.Tensor]]
+) -> list[tf.Tensor]:
+    """Calls each gate on its own input and experts. Gates with one input share a matmul.
+
+    A gate's matmul has so few columns that its time goes on reading the input.
+    """
+    if not all(gate.built and rows is inputs[0] for gate, rows in zip(gates, inputs, strict=True)):
+        return [gate(*own) for gate, *own in zip(gates, inputs, experts, strict=True)]
+    kernel = tf.concat([gate.scores.kernel for gate in gates], 1)
+    bias = tf.concat([gate.scores.bias for gate in gates], 0)
+    scores = tf.split(affine(inputs[0], kernel, bias), [len(own) for own in experts], axis=1)
+    return [gate.mix(*own) for gate, *own in zip(gates, scores, experts, strict=True)]

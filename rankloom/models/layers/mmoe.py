@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from rankloom.models.layers.dense import Rows
-from rankloom.models.layers.experts import Experts, Gate
+from rankloom.models.layers.experts import Experts, Gate, gated
 
 
 class MMoE(keras.layers.Layer):
@@ -29,10 +29,11 @@ class MMoE(keras.layers.Layer):
         ]
 
     def call(self, rows: Rows) -> list[tf.Tensor]:
+        def mixed(gates: Sequence[Gate], experts: list[tf.Tensor]) -> list[tf.Tensor]:
+            return gated(gates, [rows] * len(gates), [experts] * len(gates))
+
         outputs = self.levels[0](rows)
         for gates, level in zip(self.gates[:-1], self.levels[1:], strict=True):
-            outputs = [
-                network(gate(rows, outputs))
-                for network, gate in zip(level.networks, gates, strict=True)
-            ]
-        return [gate(rows, outputs) for gate in self.gates[-1]]
+            inputs = mixed(gates, outputs)
+            outputs = [network(x) for network, x in zip(level.networks, inputs, strict=True)]
+        return mixed(self.gates[-1], outputs)

@@ -1,13 +1,14 @@
 """Progressive Layered Extraction (Tang, Liu, Zhao and Gong, RecSys 2020)."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import tensorflow as tf
 import tf_keras as keras
 
 from rankloom.models.layers.dense import Rows, Space, narrowed
-from rankloom.models.layers.experts import Experts, Gate
+from rankloom.models.layers.experts import Experts, Gate, gated
 
 
 class _Level(keras.layers.Layer):
@@ -26,17 +27,16 @@ class _Level(keras.layers.Layer):
 
     def call(self, inputs: Sequence[Rows], spaces: Sequence[Space]) -> list[tf.Tensor]:
         shared = self.shared(inputs[-1])
-        outputs, all_own = [], []
-        for rows, space, experts, gate in zip(
-            inputs[:-1], spaces, self.own, self.gates, strict=True
-        ):
-            rows = narrowed(rows, space)
-            own = experts(rows)
-            outputs.append(gate(rows, own + [narrowed(expert, space) for expert in shared]))
-            all_own += own
-        if self.shared_gate is not None:
-            outputs.append(self.shared_gate(inputs[-1], all_own + shared))
-        return outputs
+        rows = list(map(narrowed, inputs[:-1], spaces))
+        own = [experts(x) for experts, x in zip(self.own, rows, strict=True)]
+        choices = [
+            mine + [narrowed(expert, space) for expert in shared]
+            for mine, space in zip(own, spaces, strict=True)
+        ]
+        if self.shared_gate is None:
+            return gated(self.gates, rows, choices)
+        everyone = [*chain(*own), *shared]
+        return gated([*self.gates, self.shared_gate], [*rows, inputs[-1]], [*choices, everyone])
 
 
 @keras.saving.register_keras_serializable("rankloom")

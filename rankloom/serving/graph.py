@@ -11,6 +11,7 @@ from rankloom.config.score import formula_names, parse_formula
 from rankloom.models.features.encoder import Block, Encoder
 from rankloom.models.features.layout import SIDES, Side
 from rankloom.serving.bundle import Lookup, is_missing, joined_text, overridden
+from rankloom.serving.constants import freeze
 from rankloom.serving.score import compute_score
 
 Values = dict[str, tf.Tensor]
@@ -45,6 +46,7 @@ class ModelGraph:
     ) -> None:
         self.config, self.model, self.encoder = config, model, encoder
         self.lookups, self.sides = lookups, sides
+        self._weights = freeze(model)
         layout, spec = encoder.layout, {}
         for side in SIDES:
             spec[f"{side}_ids"] = tf.TensorSpec([None, layout.id_width(side)], tf.int32)
@@ -55,7 +57,7 @@ class ModelGraph:
     @property
     def variables(self) -> list[tf.Variable]:
         bundled = [variable for lookup in self.lookups for variable in lookup.variables]
-        return [*self.model.weights, *self.encoder.index.variables, *bundled]
+        return [*self._weights, *self.encoder.index.variables, *bundled]
 
     def encode(self, given: Values, shape: Shape, look_up: bool = True) -> tuple[Values, Values]:
         """The model's four tensors, and the raw values. Item values are flat: [R · C]."""

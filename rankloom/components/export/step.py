@@ -28,28 +28,32 @@ EXAMPLE_ROWS = 100
 def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) -> None:
     config, schema, extras = run.config, RowSchema.load(ingest), output / EXTRAS
     encoder = Encoder(load_encoding(train))
-    model = build_model(config, encoder.layout, TrainSummary.load(train).tasks)
     groups = find_groups(config, schema)
     sides: dict[str, Side] = {n: "item" if g == "item" else "request" for n, g in groups.items()}
     last_day = IngestSummary.load(ingest).last_day
     contents = bundle_contents(
         config, schema, encoder, ingest / "tables", features / "history", last_day
     )
-    graph = ModelGraph(config, model, encoder, list(map(Lookup, contents)), sides)
-    description = describe(config, schema, sides)
-    signatures = build_signatures(graph, description) | recommend_signatures(graph, description)
+    lookups, description = list(map(Lookup, contents)), describe(config, schema, sides)
 
-    load_weights(model.weights, train / WEIGHTS)
+    def save(weights: Path, folder: Path) -> None:
+        model = build_model(config, encoder.layout, TrainSummary.load(train).tasks)
+        load_weights(model.weights, weights)
+        graph = ModelGraph(config, model, encoder, lookups, sides)
+        signatures = build_signatures(graph, description) | recommend_signatures(graph, description)
+        save_model(graph, signatures, folder)
+
     if (train / FINAL_WEIGHTS).exists():
-        save_model(graph, signatures, output / JUDGED)
-        load_weights(model.weights, train / FINAL_WEIGHTS)
-    save_model(graph, signatures, output)
+        save(train / WEIGHTS, output / JUDGED)
+        save(train / FINAL_WEIGHTS, output)
+    else:
+        save(train / WEIGHTS, output)
 
     inputs = row_inputs(config)
     rows = read_part(list_parts(ingest, ["test"])[0], ingest, columns=inputs).slice(0, EXAMPLE_ROWS)
     examples = {name: as_array(rows[name], feature.length) for name, feature in inputs.items()}
     requests = example_requests(description, examples)
-    if "recommend" in signatures:
+    if config.model.type == "hrl_rec":
         requests |= recommend_examples(description, requests["rank"])
     write_warmup(requests, config.name, output)
 

@@ -11,6 +11,7 @@ import tf_keras as keras
 from rankloom.config.hrl import Hrl
 from rankloom.models.hrl import losses
 from rankloom.models.hrl.state import StateEncoder
+from rankloom.models.layers.dense import times
 
 
 def unit(vectors: tf.Tensor) -> tf.Tensor:
@@ -26,7 +27,7 @@ class Actor(keras.layers.Layer):
         self.bias = self.add_weight("bias", (dim,), initializer="zeros")
 
     def call(self, state: tf.Tensor, noise: float = 0.0) -> tf.Tensor:
-        action = tf.tanh(state @ self.kernel + self.bias)
+        action = tf.tanh(times(state, self.kernel) + self.bias)
         return unit(action + tf.random.normal(tf.shape(action), 0, noise) if noise else action)
 
 
@@ -48,11 +49,13 @@ class Critic(keras.layers.Layer):
 
     def call(self, state: tf.Tensor, action: tf.Tensor, frozen: bool = False) -> tf.Tensor:
         """With `frozen`, only the action gets a gradient."""
-        level = tf.reduce_sum(state * self.of_state, axis=-1) + self.bias
-        slope = self.of_action if self.additive else self.of_action + state @ self.kernel
-        if frozen:
-            level, slope = tf.stop_gradient(level), tf.stop_gradient(slope)
-        value = level + tf.reduce_sum(slope * action, axis=-1)
+        # One product gives the slope `w_a + W s` and, after it, the level `w_s·s + b`.
+        slopes = tf.zeros([state.shape[-1], action.shape[-1]]) if self.additive else self.kernel
+        line = times(state, tf.concat([slopes, self.of_state[:, None]], 1))
+        line += tf.concat([self.of_action, self.bias[None]], 0)
+        line = tf.stop_gradient(line) if frozen else line
+        action = tf.concat([action, tf.ones_like(action[..., :1])], -1)
+        value = tf.reduce_sum(line * action, axis=-1)
         return tf.nn.relu(value) if self.additive else value
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from rankloom.models.features.embedding import Encoded
-from rankloom.models.hrl.marks import count_repeats
+from rankloom.models.hrl.marks import Numbered
 from rankloom.models.hrl.model import HrlRec
 
 NO_SLOT = -1
@@ -64,38 +64,58 @@ def build_lists(
     request, items = policy.inputs.read({**encoded, **shortlist}, appeal)
     prepared = policy.click.prepare(request, items)
 
-    earlier: list[tf.Tensor] = []
+    # The loop is unrolled and its ops are tiny, so all that can be is done before or after it.
+    chooser = EpsilonGreedy(epsilon, tf.shape(kept)[1], length, uniform)
+    is_free, elements = (
+        tf.unstack(logged == NO_SLOT, length, 1),
+        policy.inputs.elements(items.marks),
+    )
+    marks = Numbered.of(items.marks)
+    earlier = -tf.ones_like(items.marks[:, :1])
     progress, steps = policy.start(request), []
     for slot in range(length):
-        before = tf.stack(earlier[::-1], 1) if earlier else tf.zeros_like(items.marks[:, :1])
-        repeats = count_repeats(items.marks, tf.ensure_shape(before, [None, max(slot, 1), None]))
+        repeats = marks.count(marks.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None]))
         worth, click = policy.judge(progress, items, prepared, repeats, available)
-        choice, propensity = epsilon_greedy(worth, available, epsilon, uniform)
-        placed = tf.where(logged[:, slot] == NO_SLOT, choice, size + slot)
-        steps.append((choice, propensity, _take(click, choice), _take(click, placed)))
+        choice = chooser.choose(slot, worth, available)
+        placed = tf.where(is_free[slot], choice, size + slot)
+        steps.append((choice, placed, worth, available, click))
         if slot + 1 < length:
-            available &= identity != _take(identity, placed)[:, None]
-            earlier.append(_take(items.marks, placed))
-            progress = policy.advance(request, progress, earlier[-1])
+            column = tf.expand_dims(placed, 1)
+            available &= identity != _take(identity, column)
+            earlier = tf.concat([_take(marks.countable, column), earlier][: slot + 1], axis=1)
+            progress = policy.advance(request, progress, *(_take(x, placed) for x in elements))
 
-    choices, propensity, click, placed_click = (
-        tf.stack(part, 1) for part in zip(*steps, strict=True)
-    )
+    choices, placed, worth, available, click = (tf.stack(x, 1) for x in zip(*steps, strict=True))
+    propensity = chooser.propensity(choices, worth, available)
     slots = tf.where(propensity > 0, _take(kept, choices), NO_SLOT)
-    return Built(slots, propensity, click, placed_click)
+    return Built(slots, propensity, *(tf.gather(click, x, batch_dims=2) for x in (choices, placed)))
 
 
-def epsilon_greedy(
-    worth: tf.Tensor, available: tf.Tensor, epsilon: tf.Tensor, uniform: Uniform
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """The best available candidate, or with chance ε any of them; and the chance of that choice."""
-    count = tf.reduce_sum(tf.cast(available, tf.float32), axis=1)
-    best = tf.argmax(tf.where(available, worth, -float("inf")), axis=1, output_type=tf.int32)
-    lots = tf.where(available, uniform(tf.shape(worth)), -1.0)
-    drawn = tf.argmax(lots, axis=1, output_type=tf.int32)
-    choice = tf.where(uniform(tf.shape(epsilon)) < epsilon, drawn, best)
-    propensity = epsilon / count + tf.where(choice == best, 1 - epsilon, 0.0)
-    return choice, tf.where(count > 0, propensity, 0.0)
+class EpsilonGreedy:
+    """In each slot, takes the best available candidate, or with chance ε any of them."""
+
+    def __init__(
+        self, epsilon: tf.Tensor, candidates: tf.Tensor, length: int, uniform: Uniform
+    ) -> None:
+        self._epsilon, requests = epsilon[:, None], tf.size(epsilon)
+        lots = uniform(tf.stack([length, requests, candidates]))
+        explores = uniform(tf.stack([length, requests, 1])) < self._epsilon
+        self._lots = tf.unstack(lots, length)
+        self._explores = tf.unstack(tf.broadcast_to(explores, tf.shape(lots)), length)
+
+    def choose(self, slot: int, worth: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
+        """[R], from [R, N]."""
+        return _best(tf.where(self._explores[slot], self._lots[slot], worth), available)
+
+    def propensity(self, choices: tf.Tensor, worth: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
+        """The chance [R, L] of each slot's choice, from [R, L, N]."""
+        count = tf.reduce_sum(tf.cast(available, tf.float32), axis=2)
+        as_best = tf.where(choices == _best(worth, available), 1 - self._epsilon, 0.0)
+        return tf.where(count > 0, self._epsilon / count + as_best, 0.0)
+
+
+def _best(worth: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
+    return tf.argmax(tf.where(available, worth, -float("inf")), axis=-1, output_type=tf.int32)
 
 
 def _once_each(mask: tf.Tensor, identity: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,8 @@
 Two items share a mark exactly when they share a row, so repeats are found by comparing integers.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
 from pydantic import BaseModel
@@ -54,21 +56,44 @@ def count_repeats(marks: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
 
     Returns [B, N, M, spans].
     """
-    _, count, width = earlier.shape
-    pool = tf.reshape(tf.where(earlier == PADDING_ROW, -1, earlier), [-1, 1, count * width])
-    same = tf.reshape(marks, [tf.shape(marks)[0], -1, 1]) == pool
-    in_span = (np.arange(count).repeat(width)[:, None] < SPANS).astype(np.float32)
-    counts = tf.cast(same, tf.float32) @ in_span
-    return tf.reshape(counts, [tf.shape(marks)[0], -1, width, len(SPANS)])
+    count = earlier.shape[1]
+    both = Numbered.of(tf.concat([earlier, marks], axis=1))
+    earlier = tf.ensure_shape(both.countable[:, :count], earlier.shape)
+    return both.count(both.numbers[:, count:], earlier)
+
+
+class Numbered(NamedTuple):
+    """Marks [B, N, M] as small numbers, which are equal only for equal marks of the same list."""
+
+    numbers: tf.Tensor
+    countable: tf.Tensor
+    """The same, but -1 for a blank."""
+    size: tf.Tensor
+
+    @classmethod
+    def of(cls, marks: tf.Tensor) -> "Numbered":
+        lists = tf.shape(marks)[0]
+        owner = tf.cast(tf.range(lists), tf.int64)[:, None, None]
+        keys = tf.cast(marks, tf.int64) * tf.cast(lists, tf.int64) + owner
+        distinct, numbers = tf.unique(tf.reshape(keys, [-1]))
+        numbers = tf.ensure_shape(tf.reshape(numbers, tf.shape(marks)), marks.shape)
+        return cls(numbers, tf.where(marks == PADDING_ROW, -1, numbers), tf.size(distinct))
+
+    def count(self, numbers: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
+        """`count_repeats` of some `numbers` among some of the `countable`."""
+        _, count, width = earlier.shape
+        in_span = (np.arange(count).repeat(width)[:, None] < SPANS).astype(np.float32)
+        each = tf.tile(in_span, [tf.shape(self.numbers)[0], 1])
+        totals = tf.math.unsorted_segment_sum(each, tf.reshape(earlier, [-1]), self.size)
+        return tf.gather(totals, numbers)
 
 
 def repeat_features(counts: tf.Tensor) -> tf.Tensor:
-    """The counts of the item, its channel, its first tag and all its other tags, on a log scale."""
+    """[B · N, 16]: the log counts of the item, its channel, its first tag and its other tags."""
     width = counts.shape[2]
     group = np.eye(4)[np.minimum(np.arange(width), 3)]
     pooling = np.kron(group, np.eye(len(SPANS))).astype(np.float32)
-    flat = tf.reshape(counts, [tf.shape(counts)[0], -1, width * len(SPANS)])
-    return tf.math.log1p(flat @ pooling)
+    return tf.math.log1p(tf.reshape(counts, [-1, width * len(SPANS)]) @ pooling)
 
 
 def share_of_new_tags(marks: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:

@@ -34,11 +34,11 @@ class ClickHead(keras.layers.Layer):
         self.kernel = self.add_weight("kernel", (CLICK_UNITS, 1), initializer="zeros")
 
     def prepare(self, request: Request, items: Items) -> tf.Tensor:
-        """The part of the work that is the same for every slot."""
+        """[R · N, units]: the part of the work that is the same for every slot."""
         length = tf.reduce_sum(tf.cast(request.in_history, tf.float32), axis=1, keepdims=True)
         numbers = [items.appeal, tf.math.log1p(length) + tf.zeros_like(items.appeal)]
-        features = [repeat_features(items.history_repeats), tf.stack(numbers, axis=2)]
-        return self.of_item(tf.concat(features, axis=2))
+        features = [repeat_features(items.history_repeats), _flat(tf.stack(numbers, axis=2))]
+        return self.of_item(tf.concat(features, axis=1))
 
     def call(
         self,
@@ -46,11 +46,17 @@ class ClickHead(keras.layers.Layer):
         prepared: tf.Tensor,
         action: tf.Tensor,
         repeats: tf.Tensor,
-        slot: tf.Tensor,
+        slots: tf.Tensor,
     ) -> tf.Tensor:
-        features = tf.concat([action * items.item, repeat_features(repeats)], axis=2)
-        hidden = prepared + self.of_slot(features) + tf.math.log1p(slot)[..., None] * self.position
-        return items.appeal + tf.squeeze(tf.nn.relu(hidden) @ self.kernel, axis=2)
+        """`slots` holds the one slot that all items compete for, or each item's own."""
+        features = tf.concat([_flat(action * items.item), repeat_features(repeats)], axis=1)
+        hidden = tf.reshape(self.of_slot(features) + prepared, [-1, slots.shape[0], CLICK_UNITS])
+        hidden = tf.nn.relu(hidden + tf.math.log1p(slots)[:, None] * self.position)
+        return items.appeal + tf.reshape(_flat(hidden) @ self.kernel, tf.shape(items.appeal))
+
+
+def _flat(vectors: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(vectors, [-1, vectors.shape[-1]])
 
 
 class Policy(keras.layers.Layer):
@@ -86,11 +92,12 @@ class Policy(keras.layers.Layer):
         }
         return Progress(states, tf.zeros_like(request.user), placed=0)
 
-    def advance(self, request: Request, progress: Progress, marks: tf.Tensor) -> Progress:
-        """Places the items [R, marks] with one step of each GRU."""
-        channel, item = self.inputs.elements(marks)
+    def advance(
+        self, request: Request, progress: Progress, channel: tf.Tensor, item: tf.Tensor
+    ) -> Progress:
+        """Places an item, given by its `elements`, with one step of each GRU."""
         total, placed = progress.channel_total + channel, progress.placed + 1
-        so_far = self._so_far(total, tf.fill(tf.shape(total)[:1], float(placed)), in_list=True)
+        so_far = self._so_far(total, tf.constant(float(placed)), in_list=True)
         fields = self._fields(request, channel, item, so_far)
         states = {
             name: agent.encoder.step(fields[name], progress.states[name])
@@ -107,9 +114,9 @@ class Policy(keras.layers.Layer):
         available: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """How much the policy wants each item in the next slot, and its chance of a click there."""
-        states = {name: state[:, None] for name, state in progress.states.items()}
+        states = {name: tf.expand_dims(state, 1) for name, state in progress.states.items()}
         action = self.agents["item"].actor(states["item"])
-        slot = tf.constant(float(progress.placed))
+        slot = tf.constant([float(progress.placed)])
         click = tf.sigmoid(self.click(items, prepared, action, repeats, slot))
         if self.settings.choice == "cosine":
             return self._nearness(states, action, items, available), click
@@ -151,8 +158,9 @@ class Policy(keras.layers.Layer):
     def _so_far(self, total: tf.Tensor, count: tf.Tensor, in_list: bool) -> tf.Tensor:
         """The cumulative channel features: the mix of channels so far, in the history or list."""
         count = count[..., None]
-        features = [total / tf.maximum(count, 1), tf.math.log1p(count), 0 * count + float(in_list)]
-        return self.channels_so_far(tf.concat(features, axis=-1))
+        numbers = tf.concat([tf.math.log1p(count), 0 * count + float(in_list)], axis=-1)
+        numbers += tf.zeros_like(total[..., :1])
+        return self.channels_so_far(tf.concat([total / tf.maximum(count, 1), numbers], axis=-1))
 
     @staticmethod
     def _fields(

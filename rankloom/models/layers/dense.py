@@ -41,11 +41,22 @@ def narrowed(rows: Rows, space: Space) -> Rows:
     return rows if space is None else tf.gather(rows, space)
 
 
+def times(vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """`vectors @ kernel` as one plain product. A batched one takes five times as long to start."""
+    *leading, width = vectors.shape
+    if len(leading) == 1:
+        return vectors @ kernel
+    unknown = [axis for axis, size in enumerate(leading) if size is None]
+    for axis in unknown:
+        leading[axis] = tf.shape(vectors)[axis] if len(unknown) > 1 else -1
+    return tf.reshape(tf.reshape(vectors, [-1, width]) @ kernel, [*leading, kernel.shape[1]])
+
+
 def affine(rows: Rows, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """`x W + b`."""
     # oneDNN aborts the process on a product with no columns.
     if not (isinstance(rows, Sides) and all(side.shape[-1] for side in rows)):
-        return tf.nn.bias_add(joined(rows) @ kernel, bias)
+        return tf.nn.bias_add(times(joined(rows), kernel), bias)
     of_request, of_item = tf.split(kernel, [side.shape[-1] for side in rows])
     once = tf.nn.bias_add(rows.request @ of_request, bias)
     return tf.reshape(rows.by_request(rows.item @ of_item) + once[:, None], [-1, kernel.shape[1]])

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from rankloom.config.hrl import Hrl, Rewards
 from rankloom.models.hrl import losses
 from rankloom.models.hrl.agent import Agent, Critic, Steps, unit
-from rankloom.models.hrl.builder import epsilon_greedy
+from rankloom.models.hrl.builder import EpsilonGreedy
 from rankloom.models.hrl.gru import Gru
 from rankloom.models.hrl.marks import count_list_repeats, count_repeats
 from rankloom.models.hrl.rewards import item_reward
@@ -122,7 +122,9 @@ def test_all_four_rewards():
 def test_epsilon_greedy_reports_the_true_chance_of_its_choice():
     tf.random.set_seed(0)
     worth = tf.tile([[9.0, 1, 3, 2]], [20_000, 1])
-    choice, propensity = epsilon_greedy(worth, worth < 9, tf.fill([20_000], 0.3), tf.random.uniform)
+    chooser = EpsilonGreedy(tf.fill([20_000], 0.3), 4, 1, tf.random.uniform)
+    choice = chooser.choose(0, worth, worth < 9)
+    propensity = chooser.propensity(choice[:, None], worth[:, None], worth[:, None] < 9)[:, 0]
     expected = np.array([0, 0.1, 0.8, 0.1])
     np.testing.assert_allclose(np.bincount(choice) / 20_000, expected, atol=0.01)
     np.testing.assert_allclose(propensity, expected[choice], atol=1e-6)

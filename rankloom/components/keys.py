@@ -18,11 +18,16 @@ class Keys(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, run: Run, data: IngestSummary) -> "Keys":
-        config = run.config
-        settings = config.without(*AFTER_TRAINING), config.release.final_pass
-        training = digest(*settings, data.rows_digest)
-        model = digest(training, config.score_formula)
-        return cls(training=training, model=model, run=run_key(run, data.data_digest))
+        return cls(**_model_keys(run.config, data), run=run_key(run, data.data_digest))
+
+    def renewed(self, config: Config, data: IngestSummary) -> "Keys":
+        """Stored keys as this release would make them: a new setting changes every digest."""
+        return self.model_copy(update=_model_keys(config, data))
+
+
+def _model_keys(config: Config, data: IngestSummary) -> dict[str, str]:
+    training = digest(config.without(*AFTER_TRAINING), config.release.final_pass, data.rows_digest)
+    return {"training": training, "model": digest(training, config.score_formula)}
 
 
 def run_key(run: Run, data_digest: str) -> str:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from rankloom.config.root import Config
 from rankloom.data.files import resolve
-from rankloom.data.parallel import Workers
+from rankloom.data.parallel import OnBeam, Workers
 
 SPLITS = ("train", "validation", "test")
 _EPOCH = datetime.date(1970, 1, 1)
@@ -53,7 +53,7 @@ class Run(BaseModel, frozen=True):
 
     @property
     def workers(self) -> Workers:
-        return Workers(self.config.beam, self.home / "scratch")
+        return OnBeam(self.config.beam, self.home / "scratch")
 
     def without(self, *sections: str) -> "Run":
         return self.model_copy(update={"config": self.config.without(*sections)})

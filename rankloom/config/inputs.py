@@ -7,9 +7,10 @@ RECENT_ITEMS = "history:recent_items"
 ITEM_SEPARATOR = "\x1e"
 
 
-def lookup_keys(config: Config) -> list[str]:
+def lookup_keys(config: Config, only_bundled: bool = False) -> list[str]:
     data, history = config.data, config.history
-    keys = [column for table in data.tables.values() for column in table.key]
+    tables = [table for table in data.tables.values() if table.bundle or not only_bundled]
+    keys = [column for table in tables for column in table.key]
     keys += [column for key in history.rates for column in key]
     if history.recent_items and data.user:
         keys.append(data.user)

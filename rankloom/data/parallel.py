@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from rankloom.errors import InputError
 
@@ -19,7 +19,12 @@ THREADS = min(os.cpu_count() or 1, 8)
 _LOCAL = ["--runner=FnApiRunner", "--sdk_container_image=unused"]
 
 
-class Workers:
+class Workers(Protocol):
+    def map(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        """A part names files; its worker reads them as Arrow tables. Results should be small."""
+
+
+class OnBeam:
     """Beam options, and a folder that every worker can reach."""
 
     def __init__(self, options: Sequence[str], shared: Path) -> None:
@@ -30,7 +35,6 @@ class Workers:
         self._bundle_size = 1 if has_runner else 8 * THREADS
 
     def map(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
-        """A part names files; its worker reads them as Arrow tables. Results should be small."""
         if not parts:
             return []
         import apache_beam as beam  # Takes a second, which `check` and cached runs never pay.
@@ -50,11 +54,8 @@ class Workers:
         return results
 
 
-class InProcess(Workers):
+class InProcess:
     """Threads alone, with no Beam to start. Arrow, DuckDB and TensorFlow all release the GIL."""
-
-    def __init__(self) -> None:
-        pass
 
     def map(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
         with ThreadPoolExecutor(THREADS) as pool:

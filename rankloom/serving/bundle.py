@@ -18,7 +18,8 @@ class Contents:
     key: Sequence[str]
     """The inputs that make up the key."""
     keys: np.ndarray
-    encoded: Block | None
+    encoded: Sequence[Block]
+    """One for each side that has features in the table."""
     raw: Mapping[str, np.ndarray]
     """Values that later lookups, crosses or the score read."""
 
@@ -38,25 +39,24 @@ class Lookup:
         keys = token_keys(tf.constant(contents.keys, tf.string)).numpy()
         self._index = Index(keys, np.arange(len(keys)))
         self._raw = {name: tf.Variable(x, trainable=False) for name, x in contents.raw.items()}
-        self._encoded = contents.encoded and Block(
-            contents.encoded.slots, *(tf.Variable(x, trainable=False) for x in contents.encoded[1:])
-        )
+        self._encoded = [
+            Block(slots, *(tf.Variable(x, trainable=False) for x in columns))
+            for slots, *columns in contents.encoded
+        ]
 
     @property
     def variables(self) -> list[tf.Variable]:
-        return [*self._index.variables, *self._raw.values(), *(self._encoded or ())[1:]]
+        encoded = [x for block in self._encoded for x in (block.ids, block.dense)]
+        return [*self._index.variables, *self._raw.values(), *encoded]
 
-    def __call__(self, key: Sequence[tf.Tensor]) -> tuple[Block | None, dict[str, tf.Tensor]]:
+    def __call__(self, key: Sequence[tf.Tensor]) -> tuple[list[Block], dict[str, tf.Tensor]]:
         rows = self._index(token_keys(joined_text(key)), self._unknown)
-        raw = {name: tf.gather(values, rows) for name, values in self._raw.items()}
-        if self._encoded is None:
-            return None, raw
-        slots, *columns = self._encoded
-        found = (
-            tf.gather(x, rows) if x.shape[1] else tf.zeros([tf.size(rows), 0], x.dtype)
-            for x in columns
-        )
-        return Block(slots, *found), raw
+
+        def take(x: tf.Variable) -> tf.Tensor:
+            return tf.gather(x, rows) if x.shape[1] else tf.zeros([tf.size(rows), 0], x.dtype)
+
+        blocks = [Block(slots, take(ids), take(dense)) for slots, ids, dense in self._encoded]
+        return blocks, {name: tf.gather(values, rows) for name, values in self._raw.items()}
 
 
 def overridden(bundled: Block, supplied: Block, values: Mapping[str, tf.Tensor]) -> Block:

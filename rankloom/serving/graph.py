@@ -71,14 +71,14 @@ class ModelGraph:
             side: Side = (
                 "item" if any(self.sides[key] == "item" for key in lookup.key) else "request"
             )
-            block, found = lookup([self._on(side, key, raw, shape) for key in lookup.key])
+            held, found = lookup([self._on(side, key, raw, shape) for key in lookup.key])
             for name, bundled in found.items():
                 if side != self.sides[name]:
                     bundled = shape.spread(bundled)
                 raw[name] = (
                     tf.where(is_missing(raw[name]), bundled, raw[name]) if name in raw else bundled
                 )
-            if block:
+            for block in held:
                 blocks[block.slots[0].side].append(self._with_given(block, side, given, shape))
         for name, feature in features.items():
             if feature.type == "cross":

@@ -109,6 +109,12 @@ def test_joins_keep_unmatched_rows_and_follow_a_chain(folder):
     np.testing.assert_array_equal(found["fans"], np.where(item < 5, np.nan, item % 7 * 10))
 
 
+def test_the_filter_may_read_a_table(folder):
+    summary, _ = ingest(folder, "data.where=author = 3 AND tab > 0")
+    every = pd.concat(map(logs.day, range(1, 6)))
+    assert sum(summary.rows.values()) == ((every["item"] % 7 == 3) & (every.tab > 0)).sum()
+
+
 def test_a_dated_table_is_joined_as_of_the_row(folder):
     (folder / "tabs.csv").write_text(
         "tab,since,price\n1,2026-01-04,30\n1,2026-01-02,20\n2,2026-01-09,90\n"

@@ -6,7 +6,9 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from rankloom.models.layers import DBMTL, PLE
+from rankloom.models.layers.dense import times
 from rankloom.models.loss_weights import Uncertainty, pareto_weights
+from rankloom.models.optimiser import RowAdagrad
 
 X = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
 
@@ -46,6 +48,25 @@ def test_the_layers_train_save_and_load_in_a_plain_keras_model(tmp_path):
     model.save(tmp_path / "model.keras")
     np.testing.assert_array_equal(keras.models.load_model(tmp_path / "model.keras")(X), model(X))
     assert not np.allclose(before, model(X))
+
+
+def test_adagrad_sums_a_rows_repeated_gradients_before_it_squares_them():
+    table, optimiser = tf.Variable(X), RowAdagrad(0.5, initial_accumulator_value=0.1)
+    expected, squares, random = X.copy(), np.full(X.shape, 0.1), np.random.default_rng(2)
+    for _ in range(3):
+        rows, values = random.integers(5, 15, 30), random.normal(size=(30, 6)).astype("f4")
+        optimiser.apply_gradients([(tf.IndexedSlices(tf.constant(values), rows), table)])
+        gradient = np.eye(20)[rows].T @ values
+        squares += gradient**2
+        expected -= 0.5 * gradient / np.sqrt(squares)
+    np.testing.assert_allclose(table, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("known", [(2, 3, 4), (None, 3, 4), (None, None, 4)])
+def test_times_is_a_matrix_product_whichever_sizes_are_known(known):
+    vectors = np.arange(24 * 20, dtype="f4").reshape(2, 3, 4, 20) / 500
+    product = tf.function(lambda x: times(x, X), input_signature=[tf.TensorSpec([*known, 20])])
+    np.testing.assert_allclose(product(vectors), vectors @ X, atol=1e-5)
 
 
 def test_uncertainty_weights_by_hand():

@@ -10,6 +10,7 @@ from rankloom.config.model import ModelType
 from rankloom.config.training import Training
 from rankloom.models.features.layout import Layout
 from rankloom.models.multitask import ARCHITECTURES
+from rankloom.serving.constants import freeze
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, slot
 
 ROWS = make_rows(300)
@@ -47,6 +48,16 @@ def test_scoring_by_request_equals_scoring_each_row_alone(settings):
     alone = ranker({name: array[4:5] for name, array in flat.items()})
     np.testing.assert_allclose(grouped[4:5], alone, rtol=1e-4)
     assert ranker({name: array[:0] for name, array in flat.items()}).shape == (0, 3)
+
+
+@pytest.mark.parametrize("kind", ["ple", "ml_mmoe", "sluice"])
+def test_frozen_weights_predict_the_same_and_leave_all_that_is_still_read(kind):
+    ranker, rows = make_ranker(type=kind, cross_layers=1), make_rows(6)
+    before, count = ranker(rows), len(ranker.weights)
+    left = freeze(ranker)
+    traced = tf.function(lambda: ranker(rows)).get_concrete_function()
+    np.testing.assert_allclose(traced(), before, rtol=1e-5)
+    assert {v.ref() for v in traced.variables} == {v.ref() for v in left} and len(left) < count / 2
 
 
 @pytest.mark.parametrize(

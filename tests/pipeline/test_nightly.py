@@ -5,9 +5,12 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from rankloom import api
+from rankloom.components.evaluate import sampling
 from rankloom.components.push.manifest import JUDGED, STATE
 from rankloom.components.push.store import Store
 from rankloom.components.train.summary import TrainSummary
@@ -102,6 +105,25 @@ def test_a_worse_model_is_held_back_overall_and_by_slice(folder):
     assert logs.train(folder, *weak).status == "held back"
     assert {"regression", "slices"} <= failed(folder).keys()
     assert "against version 1's" in failed(folder)["regression"]
+
+
+def test_a_large_test_day_is_judged_on_a_sample_of_whole_users(folder, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_TEST_ROWS", 400)
+    logs.save_day(folder, 6)
+    assert logs.train(folder).version == 2
+    verdict, rows = store(folder).live().verdict, logs.day(6)
+    rows["score"] = api.Model(folder / "work/serving/toy").score(rows).click
+    judged = sampling.sampled(pa.table({"_user": rows.user.astype(str)}), "any", 0.5)
+    rows = rows[rows.user.astype(str).isin(judged["_user"].to_pylist())]
+    assert verdict.judged_share == 0.5 and 250 < verdict.metrics["click"].rows == len(rows) < 550
+    assert verdict.metrics["click"].auc == pytest.approx(roc_auc_score(rows.click, rows.score))
+    assert ("regression", "passed") in {(check.name, check.status) for check in verdict.checks}
+
+
+@pytest.mark.parametrize("user", ["a crawler", None])
+def test_no_one_user_decides_the_size_of_the_sample(user):
+    rows = pa.table({"_user": pa.array([user] * 20_000, pa.string())})
+    assert len(sampling.sampled(rows, "test/0", 0.1)) == pytest.approx(2000, rel=0.1)
 
 
 def test_a_new_task_passes_and_a_new_input_needs_a_recorded_override(folder):

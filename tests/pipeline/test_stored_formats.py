@@ -29,3 +29,10 @@ def test_format_1_is_scored_gated_against_and_warm_started_from(tmp_path):
     live = Store(str(folder / "work/serving/toy")).live()
     assert live.warm_started_from == 1
     assert ("regression", "passed") in {(check.name, check.status) for check in live.verdict.checks}
+
+
+@pytest.mark.usefixtures("without_beam")
+def test_an_upgrade_alone_pushes_nothing(tmp_path):
+    folder = logs.save_logs(tmp_path, days=5)
+    shutil.unpack_archive(ARCHIVE, folder, filter="data")
+    assert logs.train(folder, HISTORY).status == "up to date"

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rankloom.components.evaluate.sampling import sampled
 from rankloom.components.evaluate.scoring import score_rows
 from rankloom.components.evaluate.verdict import SlicedMetrics
 from rankloom.components.features.history import with_history
@@ -37,13 +38,14 @@ class Contestant(NamedTuple):
 
 
 def predict_test_rows(
-    config: Config, models: Mapping[str, Contestant], ingest: Path, features: Path
+    config: Config, models: Mapping[str, Contestant], ingest: Path, features: Path, share: float
 ) -> dict[str, Predictions]:
     parts: dict[str, list[Predictions]] = {name: [] for name in models}
     for part in list_parts(ingest, ["test"]):
-        rows = with_history(config, features / "history", read_part(part, ingest))
-        for name, contestant in models.items():
-            parts[name].append(score_rows(*contestant, rows, contestant.lacks(config)))
+        if rows := sampled(read_part(part, ingest), part, share):
+            rows = with_history(config, features / "history", rows)
+            for name, contestant in models.items():
+                parts[name].append(score_rows(*contestant, rows, contestant.lacks(config)))
     return {
         name: {output: np.concatenate([part[output] for part in found]) for output in found[0]}
         for name, found in parts.items()
@@ -57,12 +59,18 @@ class HeldOut:
 
     @classmethod
     def load(
-        cls, config: Config, ingest: Path, sample_space: Path, split: str = "test"
+        cls,
+        config: Config,
+        ingest: Path,
+        sample_space: Path,
+        split: str = "test",
+        share: float = 1.0,
     ) -> "HeldOut":
         names = [*task_columns(config.tasks), "_weight", "_user", "_day"]
         names += [f"_slice:{name}" for name in config.evaluation.slices]
         parts = [
-            read_part(p, ingest, sample_space, columns=names) for p in list_parts(ingest, [split])
+            sampled(read_part(part, ingest, sample_space, columns=names), part, share)
+            for part in list_parts(ingest, [split])
         ]
         return cls(config, pa.concat_tables(parts))
 

@@ -16,6 +16,7 @@ from rankloom.components.evaluate.held_out import (
 )
 from rankloom.components.evaluate.lists import check_channel_shares, evaluate_lists
 from rankloom.components.evaluate.live_checks import Contest, check_signatures
+from rankloom.components.evaluate.sampling import judged_share
 from rankloom.components.evaluate.verdict import Check, Verdict
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.push.manifest import JUDGED, STATE
@@ -38,7 +39,7 @@ def evaluate(
     export: Path,
 ) -> None:
     config, gate, data = run.config, run.config.gate, IngestSummary.load(ingest)
-    store = Store(run.serving_folder)
+    store, share = Store(run.serving_folder), judged_share(data.rows["test"])
     live = store.live()
     # A backfill is never pushed, and the live model has trained on its test rows.
     rival = None if live is None or data.is_older_than(live.data) else live
@@ -54,7 +55,7 @@ def evaluate(
             folder = version / JUDGED if learned.has_final_pass else version
             models["live"] = Contestant(stack.enter_context(LoadedModel(folder)), rival.config)
             checks.append(check_signatures(served, models["live"].model, rival.version))
-        predictions = predict_test_rows(config, models, ingest, features)
+        predictions = predict_test_rows(config, models, ingest, features, share)
         lists = None
         if config.lists:
             live_model = models["live"].model if rival else None
@@ -63,7 +64,7 @@ def evaluate(
                 checks.append(check_channel_shares(lists, gate.channel_shares))
 
     checks += [model_checks.check_finite(n, p) for n, p in predictions.items() if n != "live"]
-    rows, own = HeldOut.load(config, ingest, sample_space), predictions["judged"]
+    rows, own = HeldOut.load(config, ingest, sample_space, share=share), predictions["judged"]
     metrics, slices = {name: TaskMetrics(rows=0) for name in config.tasks}, {}
     if all(np.isfinite(values).all() for values in own.values()):
         metrics, slices = rows.metrics(own), rows.sliced_metrics(own)
@@ -85,6 +86,7 @@ def evaluate(
     Verdict(
         passed=all(check.status != "failed" for check in checks),
         live_version=live.version if live else None,
+        judged_share=share,
         metrics=metrics,
         slices=slices,
         lists=lists.model_dump() if lists else {},

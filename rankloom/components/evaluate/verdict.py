@@ -45,6 +45,8 @@ class Verdict(Record):
     passed: bool
     live_version: int | None
     """The version that was live when the candidate was judged."""
+    judged_share: float = 1.0
+    """The share of the test rows that the metrics and checks are of."""
     metrics: dict[str, TaskMetrics]
     slices: SlicedMetrics = {}
     lists: dict[str, Any] = {}
@@ -52,6 +54,8 @@ class Verdict(Record):
     checks: list[Check]
 
     def show(self) -> None:
+        if self.judged_share < 1:
+            say(f"  judged on a sample of {100 * self.judged_share:.3g}% of the test rows")
         show_table(*metrics_table(self.metrics))
         if self.lists:
             ListsReport.model_validate(self.lists).show()

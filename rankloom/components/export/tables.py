@@ -62,12 +62,9 @@ def describe(config: Config, schema: RowSchema, sides: Mapping[str, Side]) -> De
 
 def _read_by_graph(config: Config) -> set[str]:
     """Values that are needed raw: keys, the parts of crosses, and what the score and lists read."""
-    tables = config.data.tables
-    bundled = {name: table for name, table in tables.items() if table.bundle}
-    trimmed = config.model_copy(update={"data": config.data.model_copy(update={"tables": bundled})})
     crosses = [f for f in config.features.by_name.values() if f.type == "cross"]
     return {
-        *lookup_keys(trimmed),
+        *lookup_keys(config, only_bundled=True),
         *(part for cross in crosses for part in cross.of),
         *formula_names(parse_formula(config.score_formula)),
         *(
@@ -94,10 +91,10 @@ def bundle_contents(
             if settings.time and last_day:
                 table = _in_force(table, last_day + datetime.timedelta(1))
             values = Rows(_with_blank_row(table), config, schema).values(provided)
-            yield from _contents(config, encoder, settings.key, table["_key"], pa.table(values))
+            yield _contents(config, encoder, settings.key, table["_key"], pa.table(values))
     for key, table in snapshots(config, history, day_number(last_day) + 1) if last_day else ():
         values = _with_blank_row(table.drop_columns("_key"))
-        yield from _contents(config, encoder, key, table["_key"], values)
+        yield _contents(config, encoder, key, table["_key"], values)
 
 
 def _in_force(table: pa.Table, day: datetime.date) -> pa.Table:
@@ -114,17 +111,9 @@ def _with_blank_row(table: pa.Table) -> pa.Table:
 
 def _contents(
     config: Config, encoder: Encoder, key: list[str], keys: pa.ChunkedArray, values: pa.Table
-) -> Iterator[Contents]:
-    """A lookup for each side that has features in the table. The first carries the raw values."""
-    raw = {
-        name: as_array(values[name])
-        for name in values.column_names
-        if name in _read_by_graph(config)
-    }
-    by_side = [
-        {s.name for s in encoder.layout.on(side)} & set(values.column_names) for side in SIDES
-    ]
-    for names in [found for found in by_side if found] or [set()]:
-        block = encode_columns(encoder, values, names) if names else None
-        yield Contents(key, as_array(keys), block, raw)
-        raw = {}
+) -> Contents:
+    names = set(values.column_names)
+    raw = {name: as_array(values[name]) for name in sorted(names & _read_by_graph(config))}
+    by_side = [{slot.name for slot in encoder.layout.on(side)} & names for side in SIDES]
+    blocks = [encode_columns(encoder, values, own) for own in by_side if own]
+    return Contents(key, as_array(keys), blocks, raw)

@@ -88,6 +88,14 @@ def columns_in(sources: Iterable[Source]) -> tuple[Column, ...]:
     return tuple({column.key: column for source in sources for column in source.columns}.values())
 
 
+def survey_columns(config: Config) -> tuple[Column, ...]:
+    """What tells a row's day, its list and whether it is kept. Any of it may need a table's key."""
+    data = config.data
+    keys = [*data.drop_duplicates_by, *(key for t in data.tables.values() for key in t.key)]
+    sources = [time_source(config), filter_source(config), row_sources(config).get("_list")]
+    return columns_in([*filter(None, sources), *key_sources("data", keys).values()])
+
+
 def check_no_label_is_a_feature(config: Config, inputs: Mapping[str, Source]) -> None:
     """A label that is a function of one column is given away by any feature of that column."""
     for name, task in config.tasks.items():

@@ -1,9 +1,7 @@
 """Ingest: files in, one folder of Parquet parts a split out."""
 
-import datetime
 import functools
 import shutil
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,9 +13,9 @@ from rankloom.components.ingest import keys
 from rankloom.components.ingest.logs import data_digest, open_logs, split_sources
 from rankloom.components.ingest.rows import Piece, Rows, grouped, pieces_of, read_pieces
 from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import key_sources, row_sources
+from rankloom.components.ingest.sources import key_sources, row_sources, survey_columns
 from rankloom.components.ingest.split import UNUSED, Splitter, days_in_window
-from rankloom.components.ingest.summary import IngestSummary
+from rankloom.components.ingest.summary import Counts, IngestSummary
 from rankloom.components.run import SPLITS, Run, day_of, list_parts, write_part
 from rankloom.config.root import Config, digest
 from rankloom.data.hashing import stable_row_hash
@@ -69,9 +67,8 @@ def ingest(run: Run, output: Path) -> None:
     written = run.workers.map(functools.partial(_write, splitter, window, straddling), jobs)
     shutil.rmtree(scratch, ignore_errors=True)
 
-    counts: Counter[tuple[str, str | datetime.date]] = sum(written, Counter())
     files = [file.parsed for found in logs.files.values() for file in found]
-    summary = IngestSummary.of(counts, files, logs.notes)
+    summary = IngestSummary.of(sum(written, Counts()), files, logs.notes)
     for split in SPLITS:
         if not summary.rows[split]:
             raise InputError(
@@ -93,7 +90,7 @@ def ingest(run: Run, output: Path) -> None:
 def _survey(job: _Job) -> set[int]:
     """Returns the job's days, and writes the keys that have to be compared across jobs."""
     data, scratch = job.config.data, job.output / "scratch"
-    rows, keep = job.load()
+    rows, keep = replace(job, columns=survey_columns(job.config)).load()
     name = f"{job.number}.parquet"
     if data.drop_duplicates_by:
         parts = rows.values(key_sources("data.drop_duplicates_by", data.drop_duplicates_by))
@@ -110,16 +107,14 @@ def _survey(job: _Job) -> set[int]:
     return set(pc.unique(days).to_pylist())
 
 
-def _write(
-    splitter: Splitter, window: list[int], straddling: pa.Table | None, job: _Job
-) -> Counter[tuple[str, str | datetime.date]]:
+def _write(splitter: Splitter, window: list[int], straddling: pa.Table | None, job: _Job) -> Counts:
     config = job.config
     rows, keep = job.load()
-    counts: Counter[tuple[str, str | datetime.date]] = Counter()
-    counts["left out", "data.where"] = int((~keep).sum())
+    counts = Counts()
+    counts.left_out["data.where"] = int((~keep).sum())
     if config.data.drop_duplicates_by:
         repeats = keys.is_repeat(job.output / "scratch/repeats.parquet", job.number, len(keep))
-        counts["left out", "data.drop_duplicates_by"] = int(repeats.sum())
+        counts.left_out["data.drop_duplicates_by"] = int(repeats.sum())
         keep = keep & ~repeats
     rows = rows.filtered(keep)
     if job.named_split:
@@ -144,11 +139,11 @@ def _write(
     for index, split in enumerate(SPLITS):
         if part := table.filter(splits == index):
             write_part(job.output / split / f"{job.number:05}.parquet", part)
-            counts["rows", split] = len(part)
+            counts.rows[split] = len(part)
             if config.data.time:
                 daily = part.group_by("_day").aggregate([([], "count_all"), ("_hash", "sum")])
                 for found in daily.to_pylist():
-                    counts[split, day_of(found["_day"])] = found["count_all"]
-                    counts["checksum", day_of(found["_day"])] += found["_hash_sum"]
-    counts.update({("unmatched", name): count for name, count in rows.unmatched().items()})
+                    counts.days[split, day_of(found["_day"])] = found["count_all"]
+                    counts.checksums[day_of(found["_day"])] += found["_hash_sum"]
+    counts.unmatched.update(rows.unmatched())
     return counts

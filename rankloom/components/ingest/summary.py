@@ -1,11 +1,28 @@
 """What ingest read, kept and left out. Every row is accounted for."""
 
 import datetime
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from rankloom.components.ingest.parse import Parsed
 from rankloom.components.run import SPLITS, Record
 from rankloom.console import say
+
+
+@dataclass
+class Counts:
+    """What became of some of the rows."""
+
+    left_out: Counter[str] = field(default_factory=Counter)
+    rows: Counter[str] = field(default_factory=Counter)
+    days: Counter[tuple[str, datetime.date]] = field(default_factory=Counter)
+    """Rows by split and day."""
+    checksums: Counter[datetime.date] = field(default_factory=Counter)
+    unmatched: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
 class IngestSummary(Record):
@@ -33,28 +50,23 @@ class IngestSummary(Record):
     notes: list[str]
 
     @classmethod
-    def of(
-        cls,
-        counts: Mapping[tuple[str, str | datetime.date], int],
-        files: Sequence[Parsed],
-        notes: list[str],
-    ) -> "IngestSummary":
-        def under(heading: str) -> dict:
-            return dict(sorted((k, n) for (found, k), n in counts.items() if found == heading))
-
+    def of(cls, counts: Counts, files: Sequence[Parsed], notes: list[str]) -> "IngestSummary":
         rows_read = sum(file.rows for file in files)
-        rows = {split: under("rows").get(split, 0) for split in SPLITS}
-        left_out = under("left out")
+        rows = {split: counts.rows[split] for split in SPLITS}
+        days: dict[str, dict[datetime.date, int]] = {split: {} for split in SPLITS}
+        for (split, day), count in sorted(counts.days.items()):
+            days[split][day] = count
+        left_out = dict(sorted(counts.left_out.items()))
         left_out["days not used"] = rows_read - sum(rows.values()) - sum(left_out.values())
         left_out["blank"] = sum(file.blank_rows for file in files)
         return cls(
             files=len(files),
             rows_read=rows_read + left_out["blank"],
             rows=rows,
-            days={split: under(split) for split in SPLITS},
+            days=days,
             left_out={cause: count for cause, count in left_out.items() if count},
-            unmatched=under("unmatched"),
-            checksums={day: total % 2**64 for day, total in under("checksum").items()},
+            unmatched=dict(sorted(counts.unmatched.items())),
+            checksums={day: total % 2**64 for day, total in sorted(counts.checksums.items())},
             notes=notes,
         )
 

@@ -46,7 +46,8 @@ class Manifest(Record):
                     f"{source} has format version {stored['format_version']}, and this Rankloom "
                     f"reads up to {FORMAT_VERSION}. Upgrade it."
                 )
-            return cls.model_validate(stored)
+            found = cls.model_validate(stored)
+            return found.model_copy(update={"keys": found.keys.renewed(found.config, found.data)})
         except (json.JSONDecodeError, KeyError, ValidationError) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(

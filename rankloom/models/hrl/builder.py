@@ -74,7 +74,7 @@ def build_lists(
     earlier = -tf.ones_like(items.marks[:, :1])
     progress, steps = policy.start(request), []
     for slot in range(length):
-        repeats = marks.count(marks.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None]))
+        repeats = marks.repeats(marks.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None]))
         worth, click = policy.judge(progress, items, prepared, repeats, available)
         choice = chooser.choose(slot, worth, available)
         placed = tf.where(is_free[slot], choice, size + slot)

@@ -59,7 +59,7 @@ def count_repeats(marks: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
     count = earlier.shape[1]
     both = Numbered.of(tf.concat([earlier, marks], axis=1))
     earlier = tf.ensure_shape(both.countable[:, :count], earlier.shape)
-    return both.count(both.numbers[:, count:], earlier)
+    return both.repeats(both.numbers[:, count:], earlier)
 
 
 class Numbered(NamedTuple):
@@ -79,7 +79,7 @@ class Numbered(NamedTuple):
         numbers = tf.ensure_shape(tf.reshape(numbers, tf.shape(marks)), marks.shape)
         return cls(numbers, tf.where(marks == PADDING_ROW, -1, numbers), tf.size(distinct))
 
-    def count(self, numbers: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
+    def repeats(self, numbers: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
         """`count_repeats` of some `numbers` among some of the `countable`."""
         _, count, width = earlier.shape
         in_span = (np.arange(count).repeat(width)[:, None] < SPANS).astype(np.float32)

@@ -9,7 +9,7 @@ from rankloom.models.hrl import losses
 from rankloom.models.hrl.agent import Agent, Critic, Steps, unit
 from rankloom.models.hrl.builder import EpsilonGreedy
 from rankloom.models.hrl.gru import Gru
-from rankloom.models.hrl.marks import count_list_repeats, count_repeats
+from rankloom.models.hrl.marks import SPANS, count_list_repeats, count_repeats
 from rankloom.models.hrl.rewards import item_reward
 from rankloom.models.hrl.state import FieldAttention
 
@@ -102,6 +102,13 @@ def test_critic_learns_the_discounted_return_through_its_targets():
     for _ in range(300):
         step()
     np.testing.assert_allclose(agent.critic(steps.state, steps.logged), [[1.75, 1.5, 1]], atol=1e-3)
+
+
+def test_repeats_are_counted_as_by_comparing_every_pair_within_a_list():
+    marks, earlier = np.split(np.random.default_rng(0).integers(9, size=(3, 19, 4)), [7], axis=1)
+    same = (marks[..., None, None] == earlier[:, None, None]) & (marks[..., None, None] != 0)
+    expected = np.stack([same[..., :span, :].sum(axis=(3, 4)) for span in SPANS], axis=3)
+    np.testing.assert_array_equal(count_repeats(*map(tf.constant, (marks, earlier))), expected)
 
 
 def test_all_four_rewards():

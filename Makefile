@@ -47,9 +47,13 @@ STOCK_TFX ?= $(wildcard ../shared/baselines/stock_tfx.py)
 
 bench: install
 	$(BIN)/python -m benchmarks.training_speed
-	$(BIN)/python -m benchmarks.serving_speed
-	$(if $(STOCK_TFX),$(BIN)/python -m benchmarks.pipeline_speed stock $(STOCK_TFX))
-	$(BIN)/python -m benchmarks.pipeline_speed growth
-	$(BIN)/python -m benchmarks.pipeline_speed shapes
-	$(BIN)/python -m benchmarks.pipeline_speed models
+	$(BIN)/python -m benchmarks.serving_speed --shape wide
+	$(BIN)/python -m benchmarks.serving_speed --shape small
+	$(BIN)/python -m benchmarks.serving_memory
+	$(BIN)/python -m benchmarks.feed_served
+	$(BIN)/python -m benchmarks.model_speed
 	$(BIN)/python -m benchmarks.pipeline_speed start-up
+	$(BIN)/python -m benchmarks.pipeline_speed growth
+	$(BIN)/python -m benchmarks.pipeline_speed large-test
+	$(BIN)/python -m benchmarks.pipeline_speed shapes
+	$(if $(STOCK_TFX),$(BIN)/python -m benchmarks.pipeline_speed stock $(STOCK_TFX))

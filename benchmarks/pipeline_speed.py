@@ -2,67 +2,30 @@
 
 python -m benchmarks.pipeline_speed stock SCRIPT   # `run` beside a stock TFX pipeline
 python -m benchmarks.pipeline_speed growth         # 1M to 10M rows
+python -m benchmarks.pipeline_speed large-test     # the gate's memory
 python -m benchmarks.pipeline_speed shapes         # one factor at a time
-python -m benchmarks.pipeline_speed models         # every model type
 python -m benchmarks.pipeline_speed start-up
 """
 
 import json
 import os
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-import typing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from benchmarks.synthetic_logs import Shape, write_logs
-from rankloom.config.model import ModelType
+from benchmarks.commands import RANKLOOM, set_flags, spread, timed
+from benchmarks.synthetic_logs import DAYS, Shape, write_logs
 
-RANKLOOM = [sys.executable, "-m", "rankloom"]
 HISTORY = "history={rates: [user_id, video_id, author_id, [user_id, tab]]}"
-
-
-@dataclass
-class Timing:
-    seconds: float
-    peak_mb: int
-    output: str
-
-    def __str__(self):
-        steps = re.findall(r"^(\w+)\n(?:.+\n)*?  ([\d.]+) s$", self.output, re.MULTILINE)
-        auc = re.findall(
-            r"^ click +[\d,]+ +([\d.]+) +[\d.]+ +[\d.]+ +[\d.]+ +[\d.]+ +[\d.]+", self.output, re.M
-        )
-        details = [f"{step} {seconds}" for step, seconds in steps] + [f"click AUC {x}" for x in auc]
-        return f"{self.seconds:6.1f} s {self.peak_mb:6,} MB  {', '.join(details)}"
-
-
-def timed(*command, env=None, expected=0):
-    started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        env=env,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != expected:
-        raise SystemExit(f"{command} failed:\n{output}")
-    return Timing(time.perf_counter() - started, usage.ru_maxrss // 1024, output)
 
 
 def measure(label, config, *overrides, verb="train", predict=False):
     with tempfile.TemporaryDirectory() as work:
-        flags = [part for override in overrides for part in ("--set", override)]
-        timing = timed(*RANKLOOM, verb, config, "--workdir", work, *flags)
+        timing = timed(*RANKLOOM, verb, config, "--workdir", work, *set_flags(overrides))
         print(f"{label:<24}{verb:<8}{timing}", flush=True)
         if predict:
             logs = [config.parent / "train", config.parent / "eval"]
@@ -76,11 +39,6 @@ def measure(label, config, *overrides, verb="train", predict=False):
             )
             print(f"{label:<24}predict {scoring}", flush=True)
     return timing
-
-
-def spread(timings):
-    seconds = [timing.seconds for timing in timings]
-    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
 @click.group(help=__doc__)
@@ -113,6 +71,14 @@ def stock(script, rows, repeats):
         print(f"{count:,} rows: Rankloom {spread(ours)}, stock TFX {spread(theirs)}: {ratio:.1f}x")
 
 
+@main.command("large-test")
+def large_test():
+    """Sixteen million test rows, of which the gate takes a sample."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = write_logs(Path(folder), Shape(20_000_000, format="parquet"))
+        measure("16M test rows", config, f"data.split.test_days={DAYS - 2}")
+
+
 @main.command()
 def growth():
     timings = []
@@ -141,9 +107,12 @@ def shapes(rows, only):
     cases = {
         "base": (base,),
         "10k-rows": (replace(base, rows=10_000),),
-        "300-features": (replace(base, features=300, rows=rows // 5),),
+        "300-features": (replace(base, features=300),),
         "long-strings": (replace(base, long_strings=True),),
-        **{name: (replace(base, format=name),) for name in ("csv.gz", "jsonl", "parquet")},
+        **{
+            name: (replace(base, format=name),)
+            for name in ("csv.gz", "jsonl", "parquet", "tfrecord")
+        },
         "no-time": (base, "data.time=null"),
         "history": (base, HISTORY),
         "recent-items": (base, "history.recent_items=50"),
@@ -158,16 +127,6 @@ def shapes(rows, only):
                 "gate.override=[constant, calibration]",
                 predict=True,
             )
-
-
-@main.command()
-@click.option("--rows", default=200_000)
-def models(rows):
-    with tempfile.TemporaryDirectory() as folder:
-        config = write_logs(Path(folder), Shape(rows, features=10))
-        child = "tasks.long_view={label: long_view, space: is_click = 1, parents: [click]}"
-        for name in sorted(set(typing.get_args(ModelType)) - {"custom", "hrl_rec"}):
-            measure(name, config, f"model={{type: {name}}}", child)
 
 
 @main.command("start-up")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.peers.environment import peer_python
-from benchmarks.peers.shapes import LEVELS, NUMBERS, SHAPES, SHARED_EXPERTS, TASK_EXPERTS, make_rows
+from benchmarks.peers.shapes import NUMBERS, SHAPES, make_rows
 
 LOG_ROWS, ITEMS = 30_000, 20_000
 
@@ -58,14 +58,7 @@ class Workload:
             "data": data,
             "features": {"user": features(self.user_columns), "item": features(self.item_columns)},
             "tasks": {task: {"label": task} for task in self.tasks},
-            "model": {
-                "embedding_dim": self.shape.dim,
-                "expert_units": self.shape.expert_units,
-                "tower_units": self.shape.tower_units,
-                "levels": LEVELS,
-                "task_experts": TASK_EXPERTS,
-                "shared_experts": SHARED_EXPERTS,
-            },
+            "model": self.shape.model_settings,
             "training": {"epochs": 1},
         }
         (path := self.folder / f"{name}.yaml").write_text(json.dumps(config))

@@ -45,14 +45,28 @@ def _day(shape, day):
     return pa.table(columns | {"is_click": click * 1, "long_view": long_view * 1})
 
 
+def _write_day(path, table, form):
+    if form != "tfrecord":
+        with file_connection() as connection:
+            connection.register("day", table)
+            connection.execute(f"COPY day TO '{path}' (FORMAT {FORMATS[form]})")
+        return
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for row in table.to_pylist():
+            example = tf.train.Example()
+            for name, value in row.items():
+                example.features.feature[name].int64_list.value.append(value)
+            writer.write(example.SerializeToString())
+
+
 def write_logs(folder: Path, shape: Shape) -> Path:
     """Returns the config, whose features and model are those of the stock TFX pipeline."""
-    with file_connection() as connection:
-        for day in range(DAYS):
-            path = folder / ("train" if day < DAYS - 2 else "eval") / f"{day}.{shape.format}"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            connection.register("day", _day(shape, day))
-            connection.execute(f"COPY day TO '{path}' (FORMAT {FORMATS[shape.format]})")
+    for day in range(DAYS):
+        path = folder / ("train" if day < DAYS - 2 else "eval") / f"{day}.{shape.format}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write_day(path, _day(shape, day), shape.format)
     features = shape.feature_types()
     config = {
         "name": "bench",

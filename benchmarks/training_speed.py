@@ -1,7 +1,7 @@
 """Training rows a second, beside DeepCTR and torch-rechub, on simulated rows.
 
 Each library has a process of its own. They take turns, round by round, on the same rows, and are
-then scored on the same test rows.
+then scored on the same test rows. Last, `rankloom train` takes the same shape from Parquet logs.
 """
 
 import contextlib
@@ -9,17 +9,22 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
+from pathlib import Path
 from subprocess import PIPE
 
 import click
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.commands import RANKLOOM, timed
 from benchmarks.peers.environment import peer_python
 from benchmarks.peers.rounds import held_out_rows
-from benchmarks.peers.shapes import SHAPES
+from benchmarks.peers.shapes import NUMBERS, SHAPES, make_rows
 from rankloom.console import say, show_table
 
 OURS = {
@@ -30,6 +35,7 @@ PEERS = {
     "DeepCTR": "benchmarks.peers.deepctr_ple:Peer",
     "torch-rechub": "benchmarks.peers.rechub_ple:Peer",
 }
+PARQUET_ROWS = 1_000_000
 SETTLE_SECONDS = 0.3  # Thread pools spin for a while after their last job.
 
 
@@ -73,6 +79,34 @@ def race(shape: str, rounds: int) -> tuple[dict[str, list[float]], dict[str, flo
     return rates, {name: mean_auc(shape, json.loads(out)) for name, out in outputs.items()}
 
 
+def from_parquet(name: str) -> str:
+    """Ids are hashed, so that the table is as large as in the race."""
+    shape = SHAPES[name]
+    rows = make_rows(shape, PARQUET_ROWS, seed=1)
+    ids = {f"id{n}": column for n, column in enumerate(rows["ids"].T)}
+    labels = {f"task{n}": column for n, column in enumerate(rows["labels"].T)}
+    numbers = pa.FixedSizeListArray.from_arrays(rows["numbers"].ravel(), NUMBERS)
+    features = {
+        column: {"type": "id", "hash_buckets": size}
+        for column, size in zip(ids, shape.vocabularies, strict=True)
+    }
+    config = {
+        "name": "bench",
+        "data": {"logs": "logs.parquet"},
+        "features": {"item": features | {"numbers": {"type": "vector", "length": NUMBERS}}},
+        "tasks": {task: {"label": task, "space": "task0 = 1"} for task in labels}
+        | {"task0": {"label": "task0"}},
+        "model": shape.model_settings,
+        "training": {"epochs": 1, "batch_size": shape.batch_size},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        table = pa.table(ids | labels | {"numbers": numbers})
+        pq.write_table(table, Path(folder, "logs.parquet"), row_group_size=100_000)
+        (path := Path(folder, "config.yaml")).write_text(json.dumps(config))
+        timing = timed(*RANKLOOM, "train", path, "--workdir", folder)
+    return f"From {PARQUET_ROWS:,} rows of Parquet: {timing.rows_per_second:,} rows/s. {timing}"
+
+
 @click.command(help=__doc__)
 @click.option("--shape", "shapes", type=click.Choice(SHAPES), multiple=True, default=list(SHAPES))
 @click.option("--rounds", default=5)
@@ -97,6 +131,7 @@ def main(shapes: list[str], rounds: int) -> None:
                 for name, median in medians.items()
             ],
         )
+        say(from_parquet(shape))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.peers.shapes import LEVELS, NUMBERS, SHARED_EXPERTS, TASK_EXPERTS, Rows, Shape
+from benchmarks.peers.shapes import NUMBERS, Rows, Shape
 from rankloom.components.train.batches import Batches, Worker, shuffled_batches
+from rankloom.components.train.state import State
 from rankloom.components.train.traced import Steps
 from rankloom.config.model import Model
 from rankloom.config.training import Training
@@ -26,17 +27,10 @@ class BareStep:
             for n, (first, rows) in enumerate(zip(self.first_rows, shape.vocabularies, strict=True))
         ]
         slots.append(_slot("numbers", "item", "vector", 0, 0))
-        model = Model(
-            embedding_dim=shape.dim,
-            expert_units=shape.expert_units,
-            tower_units=shape.tower_units,
-            levels=LEVELS,
-            task_experts=TASK_EXPERTS,
-            shared_experts=SHARED_EXPERTS,
-            dropout=0,
-        )
+        model = Model(**shape.model_settings)
         tasks = [TaskSpec(name=f"task{n}", share=0.4 if n else 1) for n in range(shape.tasks)]
         self.ranker = Ranker(Layout(slots=slots), tasks, model, Training())
+        self.optimiser = Optimiser(self.ranker, Training())
         self.steps: Steps | None = None
 
     def prepare(self, rows: Rows) -> Tensors:
@@ -57,7 +51,7 @@ class BareStep:
 
     def step(self, batches: Batches) -> None:
         if self.steps is None:
-            self.steps = Steps(self.ranker, Optimiser(self.ranker, Training()), batches.rows)
+            self.steps = Steps(self.ranker, self.optimiser, batches.rows)
         self.steps.train(*batches, np.float32(0))
 
     def predict(self, rows: Rows) -> np.ndarray:
@@ -65,17 +59,26 @@ class BareStep:
 
 
 class FromFiles(BareStep):
-    """Reads and shuffles the rows from disk, as `fit` does."""
+    """Reads and shuffles the rows from disk and averages the weights, as `fit` does."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.folder = tempfile.TemporaryDirectory()
+        self.state = State(self.ranker, self.optimiser)
 
     def feed(self, batches: list[Tensors]) -> Iterable[Batches]:
         folder = Path(self.folder.name)
         write_tensors(folder / "rows.arrow", _joined(batches))
         random = np.random.default_rng(0)
         return shuffled_batches(list_chunks(folder), len(batches), random, Worker())
+
+    def step(self, batches: Batches) -> None:
+        super().step(batches)
+        self.state.sample()
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        self.state.swap_average()
+        return super().predict(rows)
 
 
 def _joined(batches: list[Tensors]) -> Tensors:

@@ -11,7 +11,7 @@ import time
 
 from benchmarks.peers.shapes import SHAPES, Rows, Shape, make_rows
 
-WARM_UP_STEPS, TEST_ROWS = 2, 20_000
+WARM_UP_STEPS, TEST_ROWS = 2, 100_000
 
 
 def held_out_rows(shape: Shape) -> Rows:

@@ -20,6 +20,18 @@ class Shape(NamedTuple):
     """In one timed round."""
 
     @property
+    def model_settings(self) -> dict:
+        """The `model` section of Rankloom's config."""
+        return {
+            "embedding_dim": self.dim,
+            "expert_units": self.expert_units,
+            "tower_units": self.tower_units,
+            "levels": LEVELS,
+            "task_experts": TASK_EXPERTS,
+            "shared_experts": SHARED_EXPERTS,
+        }
+
+    @property
     def flops_per_row(self) -> int:
         """In the experts' and towers' matmuls: one forward and two backward."""
 
@@ -34,9 +46,9 @@ class Shape(NamedTuple):
 
 _WIDE = [200_000, 50_000, 10_000] + [1000] * 6 + [50] * 10
 SHAPES = {
-    "small": Shape([50] * 30, 8, [64, 32], [16], 2, 1024, 160),
-    "wide": Shape([1_000_000, *_WIDE], 16, [256, 128], [64], 3, 4096, 8),
-    "10m": Shape([10_000_000, *_WIDE], 16, [256, 128], [64], 3, 4096, 4),
+    "small": Shape([50] * 30, 8, [64, 32], [16], 2, 1024, 320),
+    "wide": Shape([1_000_000, *_WIDE], 16, [256, 128], [64], 3, 4096, 24),
+    "10m": Shape([10_000_000, *_WIDE], 16, [256, 128], [64], 3, 4096, 8),
 }
 
 

@@ -43,12 +43,11 @@ def item_marks(item_ids: tf.Tensor, layout: Layout, roles: Roles) -> tf.Tensor:
 
 def count_list_repeats(marks: tf.Tensor, reach: int) -> tf.Tensor:
     """For each slot of the lists [B, L, M], `count_repeats` in the `reach` slots before it."""
-    _, length, width = marks.shape
-    padded = tf.pad(marks, [[0, 0], [1, 0], [0, 0]], constant_values=PADDING_ROW)
-    before = np.maximum(np.arange(length)[:, None] - np.arange(reach), 0)
-    earlier = tf.reshape(tf.gather(padded, before, axis=1), [-1, reach, width])
-    counts = count_repeats(tf.reshape(marks, [-1, 1, width]), earlier)
-    return tf.reshape(counts, [-1, length, width, len(SPANS)])
+    numbered, slots = Numbered.of(marks), np.arange(marks.shape[1], dtype=np.int32)
+    age = (slots - slots[:, None] - 1)[:, :, None]  # Of each item, as seen from each slot.
+    in_span = (age >= 0) & (age < np.minimum(SPANS, reach))
+    totals = tf.reshape(numbered.totals(numbered.countable, in_span), [-1, len(SPANS)])
+    return tf.gather(totals, numbered.numbers * len(slots) + slots[:, None])
 
 
 def count_repeats(marks: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
@@ -81,11 +80,14 @@ class Numbered(NamedTuple):
 
     def repeats(self, numbers: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
         """`count_repeats` of some `numbers` among some of the `countable`."""
-        _, count, width = earlier.shape
-        in_span = (np.arange(count).repeat(width)[:, None] < SPANS).astype(np.float32)
-        each = tf.tile(in_span, [tf.shape(self.numbers)[0], 1])
-        totals = tf.math.unsorted_segment_sum(each, tf.reshape(earlier, [-1]), self.size)
-        return tf.gather(totals, numbers)
+        in_span = np.arange(earlier.shape[1])[:, None] < SPANS
+        return tf.gather(self.totals(earlier, in_span), numbers)
+
+    def totals(self, countable: tf.Tensor, counts: np.ndarray) -> tf.Tensor:
+        """For each number, `counts` [E, ...] summed over its places in `countable` [B, E, M]."""
+        of_list = counts.reshape(len(counts), -1).repeat(countable.shape[2], 0).astype(np.float32)
+        each = tf.tile(of_list, [tf.shape(self.numbers)[0], 1])
+        return tf.math.unsorted_segment_sum(each, tf.reshape(countable, [-1]), self.size)
 
 
 def repeat_features(counts: tf.Tensor) -> tf.Tensor:

@@ -111,6 +111,15 @@ def test_repeats_are_counted_as_by_comparing_every_pair_within_a_list():
     np.testing.assert_array_equal(count_repeats(*map(tf.constant, (marks, earlier))), expected)
 
 
+def test_each_slot_counts_the_slots_within_reach_before_it():
+    marks = tf.constant(np.random.default_rng(0).integers(9, size=(3, 14, 4)))
+    found = count_list_repeats(marks, reach=11)
+    assert not found[:, 0].numpy().any()
+    for slot in range(1, 14):
+        earlier = marks[:, slot - 1 :: -1][:, :11]
+        np.testing.assert_array_equal(found[:, slot], count_repeats(marks, earlier)[:, slot])
+
+
 def test_all_four_rewards():
     # Item, channel and two tags.
     marks = tf.constant([[[1, 5, 10, 11], [2, 5, 11, 12], [3, 6, 0, 0]]])

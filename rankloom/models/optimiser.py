@@ -11,6 +11,8 @@ from rankloom.models.learner import Learner
 
 FIRST_ACCUMULATOR = 1e-3
 """Far above one row's squared gradient, so that a rare id moves little and is not memorised."""
+USUAL_BATCH = 1024
+"""In a larger batch each row has less of the mean loss, which would slow all but the common ids."""
 
 
 class RowAdagrad(keras.optimizers.legacy.Adagrad):
@@ -30,12 +32,15 @@ class RowAdagrad(keras.optimizers.legacy.Adagrad):
         )
         accumulator = self.get_slot(table, "accumulator")
         squares = tf.gather(accumulator, rows) + tf.square(total)
-        change = self.learning_rate * total * tf.math.rsqrt(squares)
+        # Reading and writing back is quicker than a scatter that subtracts.
+        moved = tf.gather(table, rows) - self.learning_rate * total * tf.math.rsqrt(squares)
         return tf.group(
-            tf.raw_ops.ResourceScatterUpdate(
-                resource=accumulator.handle, indices=rows, updates=squares
-            ),
-            tf.raw_ops.ResourceScatterSub(resource=table.handle, indices=rows, updates=change),
+            [
+                tf.raw_ops.ResourceScatterUpdate(
+                    resource=variable.handle, indices=rows, updates=new
+                )
+                for variable, new in ((accumulator, squares), (table, moved))
+            ]
         )
 
 
@@ -59,6 +64,13 @@ class Optimiser:
             self.dense_state: list[tf.Variable] = [adam.iterations, *moments]
             """Adam's step count and moments, in the order of the model's weights."""
 
-    def minimise(self, loss: tf.Tensor, tape: tf.GradientTape) -> None:
-        gradients = zip(tape.gradient(loss, self._weights), self._weights, strict=True)
+    def minimise(self, loss: tf.Tensor, tape: tf.GradientTape, rows: tf.Tensor) -> None:
+        """`rows` is the float32 number of rows, on all workers, that the loss is the mean of."""
+        of_table, *of_dense = tape.gradient(loss, self._weights)
+        if of_table is not None:
+            scale = tf.maximum(rows / USUAL_BATCH, 1.0)
+            of_table = tf.IndexedSlices(
+                scale * of_table.values, of_table.indices, of_table.dense_shape
+            )
+        gradients = zip([of_table, *of_dense], self._weights, strict=True)
         self._composite.apply_gradients([pair for pair in gradients if pair[0] is not None])

@@ -123,6 +123,21 @@ def test_the_optimisers_state_is_aligned_with_the_table(data):
     np.testing.assert_array_equal((optimiser.table_state.numpy() > first).any(1), moved)
 
 
+def test_a_row_moves_its_id_as_far_in_a_large_batch_as_in_a_usual_one(tmp_path):
+    moves = []
+    for size in (1024, 4096):
+        rows = {name: a.repeat(size, 0) for name, a in make_rows(1).items()}
+        rows["request_ids"][0, 0] = 1  # No other row has this user.
+        write_tensors(tmp_path / str(size) / "0.arrow", rows)
+        training = Training(epochs=1, batch_size=size)
+        ranker = small(training)
+        before = ranker.table[1].numpy()
+        fit(ranker, list_chunks(tmp_path / str(size)), [], training)
+        moves.append(ranker.table[1].numpy() - before)
+    assert np.abs(moves[0]).max() > 1e-5
+    np.testing.assert_allclose(*moves, rtol=0.01, atol=1e-7)
+
+
 def test_a_diverging_loss_stops_with_a_plain_error(data):
     training = Training(learning_rate=1e30)
     with pytest.raises(InputError, match=r"diverged in epoch 1.*training\.learning_rate"):

@@ -60,7 +60,9 @@ class Steps:
 
     @tf.autograph.experimental.do_not_convert
     def _step(self, batch: Batch, epoch: tf.Tensor) -> tf.Tensor:
+        workers = self._strategy.num_replicas_in_sync
         with tf.GradientTape() as tape:
-            loss = self._model.batch_loss(batch, epoch) / self._strategy.num_replicas_in_sync
-        self._optimiser.minimise(loss, tape)
+            loss = self._model.batch_loss(batch, epoch) / workers
+        rows = tf.math.count_nonzero(batch["weights"], dtype=tf.float32)
+        self._optimiser.minimise(loss, tape, rows * workers)
         return loss

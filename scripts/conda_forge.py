@@ -1,6 +1,7 @@
 """Installs conda-forge packages into a folder, with no conda present."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ def install_packages(prefix: Path, packages: list[str]) -> None:
 
 if __name__ == "__main__":
     install_packages(Path(sys.argv[1]).resolve(), sys.argv[2:])
+    # rattler's threads outlive the call, so skip Python's shutdown, which they can crash.
+    os._exit(0)

@@ -1,5 +1,6 @@
 """Sparse Adagrad for the embedding table and Adam for all other weights."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -34,13 +35,10 @@ class RowAdagrad(keras.optimizers.legacy.Adagrad):
         squares = tf.gather(accumulator, rows) + tf.square(total)
         # Reading and writing back is quicker than a scatter that subtracts.
         moved = tf.gather(table, rows) - self.learning_rate * total * tf.math.rsqrt(squares)
+        write = functools.partial(tf.raw_ops.ResourceScatterUpdate, indices=rows)
         return tf.group(
-            [
-                tf.raw_ops.ResourceScatterUpdate(
-                    resource=variable.handle, indices=rows, updates=new
-                )
-                for variable, new in ((accumulator, squares), (table, moved))
-            ]
+            write(resource=accumulator.handle, updates=squares),
+            write(resource=table.handle, updates=moved),
         )
 
 

@@ -44,11 +44,6 @@ class Lookup:
             for slots, *columns in contents.encoded
         ]
 
-    @property
-    def variables(self) -> list[tf.Variable]:
-        encoded = [x for block in self._encoded for x in (block.ids, block.dense)]
-        return [*self._index.variables, *self._raw.values(), *encoded]
-
     def __call__(self, key: Sequence[tf.Tensor]) -> tuple[list[Block], dict[str, tf.Tensor]]:
         rows = self._index(token_keys(joined_text(key)), self._unknown)
 

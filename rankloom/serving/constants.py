@@ -5,21 +5,14 @@ import tensorflow as tf
 from rankloom.models.learner import Learner
 
 
-def freeze(model: Learner) -> list[tf.Variable]:
-    """Returns the variables that are left: the table, and those of users' own layers.
+def freeze(model: Learner) -> None:
+    """Leaves the table and users' own layers as they are. The model cannot be trained afterwards.
 
     The server then works out once, as it loads, whatever depends on weights alone, and oneDNN
-    keeps each kernel in its own layout. The model cannot be trained afterwards.
+    keeps each kernel in its own layout.
     """
-    frozen = set()
-    for layer in model.submodules:
-        if type(layer).__module__.startswith("rankloom."):
-            for name, weight in vars(layer).items():
-                if (
-                    isinstance(weight, tf.Variable)
-                    and weight.trainable
-                    and weight is not model.table
-                ):
-                    vars(layer)[name] = tf.constant(weight.numpy())
-                    frozen.add(weight.ref())
-    return [weight for weight in model.weights if weight.ref() not in frozen]
+    ours = [layer for layer in model.submodules if type(layer).__module__.startswith("rankloom.")]
+    for attributes in map(vars, ours):
+        for name, value in attributes.items():
+            if isinstance(value, tf.Variable) and value.trainable and value is not model.table:
+                attributes[name] = tf.constant(value.numpy())

@@ -8,16 +8,15 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from rankloom.serving.description import Description
-from rankloom.serving.graph import ModelGraph
 from rankloom.serving.protocol import fill_tensor
 from rankloom.serving.session import WARMUP_FILE
 from rankloom.serving.signatures import Signature, input_sets
 
 
-def save_model(graph: ModelGraph, signatures: Mapping[str, Signature], folder: Path) -> None:
+def save_model(signatures: Mapping[str, Signature], folder: Path) -> None:
     # A bare module saves in a fraction of the time that Keras takes to trace each layer again.
     module = tf.Module()
-    module.weights = graph.variables
+    module.weights = [variable for each in signatures.values() for variable in each.variables]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), dict(signatures), options)
 

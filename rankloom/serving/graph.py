@@ -46,18 +46,13 @@ class ModelGraph:
     ) -> None:
         self.config, self.model, self.encoder = config, model, encoder
         self.lookups, self.sides = lookups, sides
-        self._weights = freeze(model)
+        freeze(model)
         layout, spec = encoder.layout, {}
         for side in SIDES:
             spec[f"{side}_ids"] = tf.TensorSpec([None, layout.id_width(side)], tf.int32)
             spec[f"{side}_dense"] = tf.TensorSpec([None, layout.dense_width(side)])
         # One trace serves every signature.
         self._network = tf.function(lambda x: model(x), input_signature=[spec], autograph=False)
-
-    @property
-    def variables(self) -> list[tf.Variable]:
-        bundled = [variable for lookup in self.lookups for variable in lookup.variables]
-        return [*self._weights, *self.encoder.index.variables, *bundled]
 
     def encode(self, given: Values, shape: Shape, look_up: bool = True) -> tuple[Values, Values]:
         """The model's four tensors, and the raw values. Item values are flat: [R · C]."""

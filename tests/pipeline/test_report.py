@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rankloom.components.evaluate.lists_report import ListsReport, Mix
 from rankloom.components.evaluate.verdict import Check, Verdict
-from rankloom.components.ingest.summary import IngestSummary
+from rankloom.components.ingest.summary import Counts, IngestSummary
 from rankloom.components.push.step import Outcome
 from rankloom.components.sample_space.summary import SpaceSummary
 from rankloom.components.train.summary import TrainSummary
@@ -64,6 +64,7 @@ def page(tmp_path):
         Verdict(
             passed=False,
             live_version=4,
+            judged_share=0.05,
             metrics=metrics,
             slices={MARKUP: {MARKUP: metrics, "": {"click": TaskMetrics(rows=0)}}},
             lists=lists.model_dump(),
@@ -77,7 +78,7 @@ def page(tmp_path):
             start="from scratch",
             days={},
         ),
-        IngestSummary.of({}, [], [MARKUP]),
+        IngestSummary.of(Counts(), [], [MARKUP]),
         SpaceSummary(tasks=["click"], tallies=[], chains=[]),
         Findings(drift={MARKUP: 0.5}, anomalies={MARKUP: MARKUP}),
     ]
@@ -98,6 +99,7 @@ def test_text_stays_text_and_nothing_is_fetched(page):
 def test_the_findings_are_on_the_page(page):
     expected = {"toy: held back", "Verdict: failed", "1 of 2 checks passed", "1,234", "0.7500"}
     expected |= {"missing", "12.5%", "0.2000 to 0.4000", "too little overlap"}
+    expected |= {"On a sample of 5% of the test rows."}
     assert expected <= set(page.texts)
 
 

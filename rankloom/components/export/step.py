@@ -41,7 +41,7 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
         load_weights(model.weights, weights)
         graph = ModelGraph(config, model, encoder, lookups, sides)
         signatures = build_signatures(graph, description) | recommend_signatures(graph, description)
-        save_model(graph, signatures, folder)
+        save_model(signatures, folder)
 
     if (train / FINAL_WEIGHTS).exists():
         save(train / WEIGHTS, output / JUDGED)

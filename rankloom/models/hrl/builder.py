@@ -66,12 +66,10 @@ def build_lists(
 
     # The loop is unrolled and its ops are tiny, so all that can be is done before or after it.
     chooser = EpsilonGreedy(epsilon, tf.shape(kept)[1], length, uniform)
-    is_free, elements = (
-        tf.unstack(logged == NO_SLOT, length, 1),
-        policy.inputs.elements(items.marks),
-    )
+    is_free = tf.unstack(logged == NO_SLOT, length, 1)
+    elements = policy.inputs.elements(items.marks)
     marks = Numbered.of(items.marks)
-    earlier = -tf.ones_like(items.marks[:, :1])
+    earlier = -tf.ones_like(items.marks[:, :1])  # One blank item.
     progress, steps = policy.start(request), []
     for slot in range(length):
         repeats = marks.repeats(marks.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None]))
@@ -82,7 +80,8 @@ def build_lists(
         if slot + 1 < length:
             column = tf.expand_dims(placed, 1)
             available &= identity != _take(identity, column)
-            earlier = tf.concat([_take(marks.countable, column), earlier][: slot + 1], axis=1)
+            newest = _take(marks.countable, column)
+            earlier = tf.concat([newest, earlier], axis=1) if slot else newest
             progress = policy.advance(request, progress, *(_take(x, placed) for x in elements))
 
     choices, placed, worth, available, click = (tf.stack(x, 1) for x in zip(*steps, strict=True))

@@ -12,7 +12,7 @@ def freeze(model: Learner) -> None:
     keeps each kernel in its own layout.
     """
     ours = [layer for layer in model.submodules if type(layer).__module__.startswith("rankloom.")]
-    for attributes in map(vars, ours):
-        for name, value in attributes.items():
+    for layer in ours:
+        for name, value in vars(layer).items():
             if isinstance(value, tf.Variable) and value.trainable and value is not model.table:
-                attributes[name] = tf.constant(value.numpy())
+                vars(layer)[name] = tf.constant(value.numpy())

@@ -61,6 +61,8 @@ class Optimiser:
             moments = [adam.add_slot(weight, name) for weight in dense for name in ("m", "v")]
             self.dense_state: list[tf.Variable] = [adam.iterations, *moments]
             """Adam's step count and moments, in the order of the model's weights."""
+            # Reading these makes their variables. Otherwise the step is traced twice.
+            _ = adagrad.iterations, adagrad.learning_rate, adam.learning_rate
 
     def minimise(self, loss: tf.Tensor, tape: tf.GradientTape, rows: tf.Tensor) -> None:
         """`rows` is the float32 number of rows, on all workers, that the loss is the mean of."""
@@ -71,4 +73,8 @@ class Optimiser:
                 scale * of_table.values, of_table.indices, of_table.dense_shape
             )
         gradients = zip([of_table, *of_dense], self._weights, strict=True)
-        self._composite.apply_gradients([pair for pair in gradients if pair[0] is not None])
+        self._composite.apply_gradients(
+            [pair for pair in gradients if pair[0] is not None],
+            # Summing over workers registers a gradient, which keeps the graph for ever.
+            experimental_aggregate_gradients=tf.distribute.get_strategy().num_replicas_in_sync > 1,
+        )

@@ -1,11 +1,14 @@
+import gc
 import json
 import os
 import socket
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 from rankloom.components.train.fit import FitResult, fit
@@ -75,6 +78,20 @@ def test_it_stops_early_and_leaves_the_best_weights(data, tmp_path):
     assert best.tasks["buy"] == {"loss": None, "auc": None}
     now = ranker.summarise({name: sums.numpy() for name, sums in ranker.measure(opposite).items()})
     assert now.loss == pytest.approx(best.loss, rel=1e-5)
+
+
+def test_the_step_is_traced_once_and_its_graph_is_not_kept(data, monkeypatch):
+    graphs, batch_loss = [], Ranker.batch_loss
+
+    def watched(*arguments):
+        graphs.append(weakref.ref(tf.compat.v1.get_default_graph()))
+        return batch_loss(*arguments)
+
+    monkeypatch.setattr(Ranker, "batch_loss", watched)
+    training = Training(epochs=2)
+    fit(small(training), data[0], [], training)
+    gc.collect()
+    assert [graph() for graph in graphs] == [None]
 
 
 def test_a_seed_fixes_the_result(data):

@@ -3,6 +3,7 @@
 import datetime
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,11 @@ from sklearn.metrics import roc_auc_score
 
 from rankloom import api
 from rankloom.components.evaluate import sampling
+from rankloom.components.export import step as export_step
 from rankloom.components.push.manifest import JUDGED, STATE
 from rankloom.components.push.store import Store
+from rankloom.components.train import step as train_step
+from rankloom.components.train.stored import build_model
 from rankloom.components.train.summary import TrainSummary
 from rankloom.errors import InputError, RunError
 from rankloom.pipeline.run_history import read_runs
@@ -45,6 +49,22 @@ def failed(folder):
 
 def start_of(folder, version):
     return TrainSummary.load(folder / f"work/serving/toy/{version}" / STATE).start
+
+
+def test_no_table_outlives_its_step_even_if_that_fails(folder, monkeypatch):
+    models = []
+
+    def kept(*arguments):
+        models.append(build_model(*arguments))
+        return models[-1]
+
+    for step in (train_step, export_step):
+        monkeypatch.setattr(step, "build_model", kept)
+    logs.train(folder, "training.seed=1")
+    monkeypatch.setattr(train_step, "fit", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        logs.train(folder, "training.seed=2")
+    assert [model.table.numpy().size for model in models] == [0, 0, 0]
 
 
 def test_a_new_day_warm_starts_and_can_be_rolled_back(folder):

@@ -10,7 +10,13 @@ from rankloom.components.ingest.schema import RowSchema
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.push.manifest import EXTRAS, JUDGED, STATE
 from rankloom.components.run import Run, list_parts, read_part
-from rankloom.components.train.stored import FINAL_WEIGHTS, WEIGHTS, build_model, load_weights
+from rankloom.components.train.stored import (
+    FINAL_WEIGHTS,
+    WEIGHTS,
+    build_model,
+    load_weights,
+    releasing,
+)
 from rankloom.components.train.summary import TrainSummary
 from rankloom.config.inputs import row_inputs
 from rankloom.data.arrays import as_array
@@ -41,7 +47,8 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
         load_weights(model.weights, weights)
         graph = ModelGraph(config, model, encoder, lookups, sides)
         signatures = build_signatures(graph, description) | recommend_signatures(graph, description)
-        save_model(signatures, folder)
+        with releasing(model.table):
+            save_model(signatures, folder)
 
     if (train / FINAL_WEIGHTS).exists():
         save(train / WEIGHTS, output / JUDGED)

@@ -22,6 +22,7 @@ from rankloom.components.train.stored import (
     OPTIMISER,
     WEIGHTS,
     build_model,
+    releasing,
     save_variables,
     task_specs,
 )
@@ -47,8 +48,7 @@ def train(run: Run, output: Path, ingest: Path, sample_space: Path, features: Pa
             reused = {"start": f"not trained again: the weights of version {base.manifest.version}"}
             TrainSummary.load(base.state).model_copy(update=reused).save(output)
         else:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=output)))
-            _train(run, output, data, SpaceSummary.load(sample_space), features, base, scratch)
+            _train(run, output, data, SpaceSummary.load(sample_space), features, base, stack)
 
 
 def _train(
@@ -58,13 +58,15 @@ def _train(
     spaces: SpaceSummary,
     features: Path,
     base: Base | None,
-    scratch: Path,
+    cleanup: contextlib.ExitStack,
 ) -> None:
     config, encoding = run.config, load_encoding(features)
     training, tasks = config.training, task_specs(config, spaces, data.rows["train"])
     with cluster().scope():
         model = build_model(config, encoding.rules.layout, tasks)
     optimiser = Optimiser(model, training)
+    cleanup.enter_context(releasing(model.table, optimiser.table_state))
+    scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=output)))
     start = begin(
         config, data, spaces, base, lambda state: copy_state(model, optimiser, encoding, state)
     )

@@ -1,5 +1,6 @@
-"""Builds the configured model, and saves and restores its variables."""
+"""Builds the configured model, and saves, restores and releases its variables."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,3 +64,13 @@ def read_arrays(path: Path) -> Iterator[np.ndarray]:
 def load_weights(variables: Sequence[tf.Variable], path: Path) -> None:
     for variable, array in zip(variables, read_arrays(path), strict=True):
         variable.assign(array)
+
+
+@contextlib.contextmanager
+def releasing(*tables: tf.Variable) -> Iterator[None]:
+    """Empties them at the end. A traced graph that reads them may never be collected."""
+    try:
+        yield
+    finally:
+        for table in tables:
+            tf.raw_ops.AssignVariableOp(resource=table.handle, value=tf.zeros([0]))

@@ -17,7 +17,7 @@ from rankloom.components.run import Record
 from rankloom.components.train.fit import FitResult, fit
 from rankloom.components.train.lists import prepare_lists
 from rankloom.components.train.selection import select_rows
-from rankloom.components.train.stored import build_model, task_specs
+from rankloom.components.train.stored import build_model, releasing, task_specs
 from rankloom.config.root import Config, digest
 from rankloom.console import say
 from rankloom.data.tensors import Chunk, read_chunk
@@ -80,20 +80,19 @@ def _train(prepared: Prepared, config: Config, output: Path) -> Trial:
     model = build_model(config, prepared.layout, tasks)
     optimiser = Optimiser(model, config.training)
     chunks, training, list_size = prepared.chunks, config.training, 1.0
-    with tempfile.TemporaryDirectory(dir=prepared.scratch) as scratch:
+    with (
+        releasing(model.table, optimiser.table_state),
+        tempfile.TemporaryDirectory(dir=prepared.scratch) as scratch,
+    ):
         if isinstance(model, HrlRec):
             run = prepared.run.model_copy(update={"config": config})
             lists = Path(scratch, "lists")
             chunks, training, list_size = prepare_lists(run, model, chunks, training, lists)
         rows = select_rows(chunks["train"], config, Path(scratch, "selected"))
         result = fit(model, rows, chunks["validation"], training, output / "checkpoints", optimiser)
-
-    for split, predictions in _predict(model, prepared.in_order).items():
-        np.savez(output / split, tasks=list(config.tasks), predictions=predictions)
-    utilisation = model.expert_utilisation(read_chunk(prepared.chunks["validation"][0]))
-    # TensorFlow's gradient registry keeps each traced step alive, and with it these two tables.
-    for table in (model.table, optimiser.table_state):
-        tf.raw_ops.AssignVariableOp(resource=table.handle, value=tf.zeros([0]))
+        for split, predictions in _predict(model, prepared.in_order).items():
+            np.savez(output / split, tasks=list(config.tasks), predictions=predictions)
+        utilisation = model.expert_utilisation(read_chunk(prepared.chunks["validation"][0]))
     return Trial(
         fit=result.model_copy(update={"rows_per_second": result.rows_per_second * list_size}),
         expert_utilisation=utilisation,

@@ -1,7 +1,6 @@
 import gc
 import json
 import os
-import socket
 import subprocess
 import sys
 import weakref
@@ -20,6 +19,7 @@ from rankloom.errors import InputError
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, write_rows
+from tests.serving.servers import free_ports
 
 
 @pytest.fixture(scope="module")
@@ -186,8 +186,7 @@ def test_two_workers_train_one_model_on_uneven_files(tmp_path):
     write_tensors(tmp_path / "train" / "large.arrow", rows)
     write_rows(tmp_path / "train", 1500, 2, seed=1)
     write_rows(tmp_path / "held", 500, seed=9)
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]
+    addresses = [f"127.0.0.1:{port}" for port in free_ports(2)]
     workers = []
     for index in range(2):
         config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}

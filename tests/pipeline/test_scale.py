@@ -16,7 +16,7 @@ from rankloom.components.ingest import rows
 from rankloom.components.push.store import Store
 from rankloom.data.tensors import list_chunks, read_chunk
 from tests import logs
-from tests.serving.servers import _accepts, free_port, wait_until
+from tests.serving.servers import _accepts, free_ports, wait_until
 
 
 def test_the_data_steps_give_the_same_output_on_dask(tmp_path, monkeypatch):
@@ -51,7 +51,7 @@ def test_the_data_steps_give_the_same_output_on_dask(tmp_path, monkeypatch):
 
 def test_two_workers_train_one_model(tmp_path):
     folder = logs.save_logs(tmp_path)
-    cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
+    cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}
     workers = [
         subprocess.Popen(
             [*logs.RANKLOOM, "train", folder / "config.yaml", "--workdir", folder / "work"],
@@ -81,7 +81,8 @@ def s3(tmp_path, monkeypatch):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's `weed` is not on PATH; `make test` installs it")
     parts = ("master", "volume", "filer", "s3")
-    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
     flags = [
         "-ip=127.0.0.1",
         "-ip.bind=127.0.0.1",
@@ -99,12 +100,12 @@ def s3(tmp_path, monkeypatch):
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "made-up")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{ports['s3.port']}")
+    files = fsspec.filesystem("s3")
     with subprocess.Popen(
         ["weed", "server", *flags], cwd=tmp_path, stderr=subprocess.DEVNULL
     ) as server:
         try:
             wait_until(lambda: _accepts(ports["s3.port"]))
-            files = fsspec.filesystem("s3")
             files.mkdir("feed")
             yield files
         finally:

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from rankloom.serving.live_model import LiveModel
@@ -45,7 +45,7 @@ def rankloom_serve(folder, poll_seconds=0.02):
 
 @contextmanager
 def tensorflow_model_server(folder):
-    port, rest_port = free_port(), free_port()
+    port, rest_port = free_ports(2)
     flags = {
         "port": port,
         "rest_api_port": rest_port,
@@ -78,9 +78,11 @@ def in_process(folder, port=0, credentials=None, wrap=lambda service: service):
         server.stop(None).wait()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def free_ports(count):
+    """All are held at once, or the system might give the same one twice."""
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
 
 
 def _accepts(port):

@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from rankloom.serving import AsyncClient, Client, ServingError, Tls
-from tests.serving.servers import free_port, in_process
+from tests.serving.servers import free_ports, in_process
 
 ROW = {"user_id": "", "age": 1, "item id": "a", "tags": ""}
 Code = grpc.StatusCode
@@ -64,7 +64,7 @@ def test_one_deadline_covers_all_the_requests_of_a_call(toy):
 
 
 def test_a_client_outlives_a_restart_of_the_server(toy):
-    port = free_port()
+    (port,) = free_ports(1)
     with Client(f"127.0.0.1:{port}", "toy") as client:
         for _ in range(2):
             with in_process(toy, port):

@@ -8,7 +8,7 @@ from rankloom.config.data import ColumnType
 from rankloom.config.features import FeatureType
 from rankloom.data.sql import blaming, columns_of, enclosed, query, quote
 from rankloom.data.types import as_trained, cast_text, sight_types
-from rankloom.data.values import ID, NUMBER, SQL, Column, Form, convert
+from rankloom.data.values import ID, NUMBER, SQL, Column, Form, convert, tidied
 
 
 def sql_columns(*expressions: str | None) -> list[Column]:
@@ -30,7 +30,8 @@ def evaluate_sql(rows: pa.Table, sql: str, types: Mapping[str, ColumnType]) -> p
 
 
 def as_form(values: pa.ChunkedArray, name: str, form: Form) -> pa.ChunkedArray:
-    return convert(pa.table({name: values}), {name: Column(name, form)})[0]
+    """Text is trimmed as a log's cells are, since the export trims whatever it is sent."""
+    return convert(pa.table({name: tidied(values, [])}), {name: Column(name, form)})[0]
 
 
 def derive_features(

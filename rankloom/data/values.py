@@ -1,15 +1,16 @@
 """One form for each kind of value, however a file stored it: 7, "7" and 7.0 are one id."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankloom.config.features import Feature
+from rankloom.data.missing import NULL_TEXTS, markers_of
 from rankloom.data.sql import literal, query
 
-NULL_WORDS = "('NA', 'N/A', 'n/a', '#N/A', 'NaN', 'nan', 'NULL', 'null', 'None', '\\N')"
+NULL_WORDS = f"({', '.join(map(literal, NULL_TEXTS))})"
 KEY_SEPARATOR = "\x1f"
 _TRUTH = """WHEN strlen({0}) = 4 AND lower({0}) = 'true' THEN '1'
     WHEN strlen({0}) = 5 AND lower({0}) = 'false' THEN '0'"""
@@ -51,6 +52,28 @@ def form_of(feature: Feature) -> Form:
     return NUMBER if feature.type == "number" else ID
 
 
+def tidied(values: pa.ChunkedArray, missing: Sequence[str], decimal: str = ".") -> pa.ChunkedArray:
+    """Trims text. An empty cell becomes null, as does a marker, however the file stored it."""
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if pa.types.is_large_string(values.type):
+        values = values.cast(pa.string())
+    if pa.types.is_string(values.type):
+        values = pc.utf8_trim_whitespace(values)
+        values = pc.if_else(pc.equal(values, ""), None, values)
+    stored, markers = values.type, markers_of(tuple(missing), decimal)
+    if not markers.pattern or pa.types.is_nested(stored):
+        return values
+    if pa.types.is_floating(stored):
+        is_marker = pc.is_in(values, pa.array(markers.numbers, stored))
+    else:
+        try:
+            is_marker = pc.match_substring_regex(values.cast(pa.string()), f"^({markers.pattern})$")
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Such as bytes that are not text.
+            return values
+    return pc.if_else(is_marker, None, values)
+
+
 def convert(table: pa.Table, wanted: Mapping[str, Column], decimal: str = ".") -> pa.Table:
     """Makes each wanted column, under its new name. A missing value is null."""
     # Positions stand in for names, since DuckDB would confuse names that differ in case.
@@ -88,6 +111,8 @@ def refuse(name: str, value: str, problem: str) -> str:
 def _expression(x: str, stored: pa.DataType, column: Column, decimal: str) -> str:
     if pa.types.is_dictionary(stored):
         stored = stored.value_type
+    if not (pa.types.is_string(stored) or pa.types.is_binary(stored)):
+        decimal = "."  # Only text has a decimal mark of its own.
     is_list = pa.types.is_nested(stored) and hasattr(stored, "value_type")
     match column.form.kind:
         case "number":
@@ -151,7 +176,8 @@ def _vector(x: str, column: Column) -> str:
     wrong = refuse(column.name, x, f"is not a list of {length} numbers, such as [0.1, 0.2].")
     vector = f"try_cast({x} AS FLOAT[])"
     return f"""CASE WHEN {x} IS NULL THEN NULL
-        WHEN len({vector}) = {length} THEN {vector} ELSE {wrong} END"""
+        WHEN len({vector}) = {length} THEN {vector}
+        WHEN {x}::VARCHAR IN {NULL_WORDS} THEN NULL ELSE {wrong} END"""
 
 
 def joined_key(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:

@@ -16,7 +16,7 @@ from rankloom.data.hashing import quick_row_hash, stable_row_hash
 from rankloom.data.readers import plain_copy, read_csv, read_jsonl, read_parquet
 from rankloom.data.sql import blaming
 from rankloom.data.types import Sighting, sight_types
-from rankloom.data.values import SQL, Column, convert
+from rankloom.data.values import SQL, Column, convert, tidied
 from rankloom.errors import InputError
 
 SHARD_ROWS = 250_000
@@ -138,17 +138,6 @@ def _converted(raw: pa.Table, request: Request) -> pa.Table:
     )
     converted = convert(table, wanted, file.read.decimal) if wanted else table.select([])
     return pa.table({**dict(zip(wanted, converted, strict=True)), "_hash": row_hash})
-
-
-def tidied(values: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
-    if pa.types.is_large_string(values.type):
-        values = values.cast(pa.string())
-    if not pa.types.is_string(values.type):
-        return values
-    values = pc.utf8_trim_whitespace(values)
-    return pc.if_else(pc.is_in(values, pa.array(["", *missing])), None, values)
 
 
 def _write_shard(pending: list[pa.Table], request: Request, parsed: Parsed, folder: Path) -> None:

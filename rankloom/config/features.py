@@ -1,8 +1,16 @@
 """The `features` and `history` sections: what the model reads."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from rankloom.config.base import Section, Text
 from rankloom.config.data import Names
@@ -21,6 +29,14 @@ _APPLIES_TO = {
     "of": ("cross", "sequence"),
     "serve_as": ("id", "number"),
 }
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
+_BOOLEANS = {"true": "1", "false": "0"}
+
+
+def plain_id(text: str) -> str:
+    """An id's one spelling, as ingest reads it: "7.0" is "7", and "true" is "1"."""
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else _BOOLEANS.get(text.lower(), text)
 
 
 class Feature(Section):
@@ -43,6 +59,11 @@ class Feature(Section):
     """The id features that a cross combines, or the one whose ids a sequence holds."""
     serve_as: str | None = None
     """Makes the feature training-only: the export always uses this value."""
+
+    @field_validator("serve_as", mode="before")
+    @classmethod
+    def _as_in_the_logs(cls, value: object) -> object:
+        return plain_id(str(value).strip()) if isinstance(value, str | int | float) else value
 
     @model_validator(mode="after")
     def _settings_fit_type(self) -> Self:

@@ -24,6 +24,7 @@ from rankloom.metrics.relative import rela_impr
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.steps import STEPS
 from rankloom.serving import Client
+from rankloom.serving.description import MAX_CANDIDATES
 from rankloom.serving.recommend import replay_inputs
 from rankloom.serving.session import LoadedModel
 from rankloom.simulation.feed import item_ids, networks, user_ids, write_feed
@@ -87,7 +88,12 @@ def test_served_lists_beat_the_logs(model):
     world = World(USERS, 1, SETTINGS)
     requests = world.requests(DAYS)
     inputs = tensors(user_ids(requests.user), item_ids(requests.candidates))
-    slots = model.run("recommend", inputs | {"network": networks(requests)})["slots"]
+    inputs["network"] = networks(requests)
+    step = MAX_CANDIDATES // requests.candidates.shape[1]
+    parts = [
+        {n: x[i : i + step] for n, x in inputs.items()} for i in range(0, len(requests.user), step)
+    ]
+    slots = np.concatenate([model.run("recommend", part)["slots"] for part in parts])
     logged = logging_policy(world, requests, np.random.default_rng(0)).slots
     own, old = (world.expected_clicks(requests, requests.items(s)).mean() for s in (slots, logged))
     assert own > old
@@ -141,7 +147,7 @@ def test_recent_items_count_as_history_and_blanks_do_not(model):
         return model.run("recommend_full", inputs | {"recent_items": recent})["slots"].tolist()
 
     assert lists([]) == lists(["", ""]) != lists(["i1", "i2"] * 40)
-    assert lists(["i1", "i2"]) == lists(["", "i1", "", "i2", ""])
+    assert lists(["i1", "i2"]) == lists(["", " i1", " ", "i2 ", ""])
 
 
 def test_exploration_differs_between_servers_and_its_propensities_are_true(trained, model):

@@ -16,11 +16,10 @@ from rankloom.config.root import Config
 from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.hashing import quick_row_hash
 from rankloom.data.lists import places_in_lists
-from rankloom.serving.description import Input
-from rankloom.serving.signatures import MAX_CANDIDATES
+from rankloom.serving.description import MAX_CANDIDATES, Input
 
 SAMPLE_ROWS = 500_000
-BATCH_CANDIDATES = 30_000
+BATCH_CANDIDATES = MAX_CANDIDATES
 POOL_REQUESTS, POOL_SIZE, POOL_A_CHANNEL = 1000, 300, 25
 NO_ROW = -1
 
@@ -100,7 +99,7 @@ def pooled_requests(rows: pa.Table) -> Iterator[Requests]:
     each = min(POOL_SIZE // len(pools), POOL_A_CHANNEL * max(4 // len(pools), 1))
     own = np.flatnonzero(rows["_slot"].to_numpy() == 0)[:POOL_REQUESTS]
     random = np.random.default_rng(0)
-    for batch in np.array_split(own, math.ceil(len(own) * POOL_SIZE / BATCH_CANDIDATES)):
+    for batch in np.array_split(own, math.ceil(len(own) / (BATCH_CANDIDATES // POOL_SIZE))):
         drawn = [
             np.concatenate([random.choice(pool, min(each, len(pool)), False) for pool in pools])
             for _ in batch

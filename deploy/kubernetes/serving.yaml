@@ -4,15 +4,6 @@ kind: ConfigMap
 metadata:
   name: feed-serving
 data:
-  batching.config: |
-    # Counted along the first dimension: rows for predict, requests for rank and recommend.
-    max_batch_size { value: 10000 }
-    # No request waits for company. Batches form only while every thread is busy.
-    batch_timeout_micros { value: 0 }
-    num_batch_threads { value: 4 }
-    max_enqueued_batches { value: 100 }
-    # Without this, requests with different numbers of candidates fail when they share a batch.
-    pad_variable_length_inputs: true
   monitoring.config: |
     prometheus_config { enable: true path: "/monitoring/prometheus/metrics" }
 ---
@@ -46,8 +37,8 @@ spec:
             - --model_name=feed
             - --model_base_path=/work/serving/feed
             - --file_system_poll_wait_seconds=10
-            - --enable_batching=true
-            - --batching_parameters_file=/config/batching.config
+            # Batching stays off: it merges requests, which could then pass the model's limit of
+            # 10,000 candidates together and all fail.
             - --monitoring_config_file=/config/monitoring.config
             # A gRPC connection stays on one pod. Renewing it spreads callers over new pods.
             - --grpc_channel_arguments=grpc.max_connection_age_ms=60000

@@ -56,6 +56,10 @@ def test_the_serving_pods_are_selected_and_have_their_config_files():
     assert set(re.findall(r"=/config/(\S+)", flags)) == set(BY_KIND["ConfigMap"]["data"])
 
 
+def test_nothing_merges_requests_before_the_model_counts_their_candidates():
+    assert "--enable_batching" not in json.dumps([MANIFESTS, COMPOSE])
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

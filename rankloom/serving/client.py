@@ -18,10 +18,10 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 from rankloom.errors import InputError
 from rankloom.serving.calls import Call, Calls, Result
 from rankloom.serving.description import Description
-from rankloom.serving.inputs import Row
 from rankloom.serving.protocol import MAX_REQUEST_BYTES, ServingError
 from rankloom.serving.questions import Item, Predict, Rank, Recommend
 from rankloom.serving.results import Predictions, Ranking, Recommendation, VersionStatus
+from rankloom.serving.rows import Row
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Client(_Connection):
         return self._run(self._calls.ask(Rank(user, context, items, top)), timeout)
 
     def predict(self, rows: Iterable[Row], *, timeout: float | None = None) -> Predictions:
-        """Scores rows that each hold their own user, context and item."""
+        """Scores rows that each hold their own user, context and item, all with one version."""
         return self._run(self._calls.ask(Predict(rows)), timeout)
 
     def recommend(

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from rankloom.serving.description import Description
+from rankloom.serving.description import LOOKUP, Description
 from rankloom.serving.protocol import fill_tensor
 from rankloom.serving.session import WARMUP_FILE
 from rankloom.serving.signatures import Signature, input_sets
@@ -24,13 +24,15 @@ def save_model(signatures: Mapping[str, Signature], folder: Path) -> None:
 def example_requests(
     description: Description, rows: Mapping[str, np.ndarray]
 ) -> dict[str, dict[str, np.ndarray]]:
-    """Inputs for `serving_default`, `rank` and their full forms, from rows given by column."""
+    """Inputs for `serving_default`, `rank`, their full forms and `lookup`, from columns."""
     requests: dict[str, dict[str, np.ndarray]] = {}
     mask = {"candidate_mask": np.ones([1, len(next(iter(rows.values())))], bool)}
     for suffix, inputs in input_sets(description).items():
         flat = {name: rows[spec.column] for name, spec in inputs.items()}
         ranked = {n: x[None] if inputs[n].side == "item" else x[:1] for n, x in flat.items()}
         requests |= {f"serving_default{suffix}": flat, f"rank{suffix}": ranked | mask}
+    if keys := description.lookup_inputs:
+        requests[LOOKUP] = {name: rows[spec.column] for name, spec in keys.items()}
     return requests
 
 

@@ -10,7 +10,14 @@ from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.models.features.encoder import Block, Encoder
 from rankloom.models.features.layout import SIDES, Side
-from rankloom.serving.bundle import Lookup, is_missing, joined_text, overridden
+from rankloom.serving.bundle import (
+    Lookup,
+    given_or,
+    is_missing,
+    joined_text,
+    nulls_as_missing,
+    overridden,
+)
 from rankloom.serving.constants import freeze
 from rankloom.serving.score import compute_score
 
@@ -56,12 +63,8 @@ class ModelGraph:
 
     def encode(self, given: Values, shape: Shape, look_up: bool = True) -> tuple[Values, Values]:
         """The model's four tensors, and the raw values. Item values are flat: [R · C]."""
-        raw, features = dict(given), self.config.features.by_name
+        raw, features = self._with_fixed(given, shape), self.config.features.by_name
         blocks: dict[Side, list[Block]] = {side: [] for side in SIDES}
-        for name, feature in features.items():
-            if feature.serve_as is not None and name not in raw:
-                value = feature.serve_as if feature.is_text else float(feature.serve_as)
-                raw[name] = tf.fill([shape.rows(self.sides[name])], value)
         for lookup in self.lookups if look_up else ():
             side: Side = (
                 "item" if any(self.sides[key] == "item" for key in lookup.key) else "request"
@@ -70,9 +73,7 @@ class ModelGraph:
             for name, bundled in found.items():
                 if side != self.sides[name]:
                     bundled = shape.spread(bundled)
-                raw[name] = (
-                    tf.where(is_missing(raw[name]), bundled, raw[name]) if name in raw else bundled
-                )
+                raw[name] = self._settled(name, given_or(raw.get(name), bundled))
             for block in held:
                 blocks[block.slots[0].side].append(self._with_given(block, side, given, shape))
         for name, feature in features.items():
@@ -100,6 +101,30 @@ class ModelGraph:
             )
         return outputs | {"score": compute_score(formula, outputs | numbers)}
 
+    def sql_columns(self, keys: Values, shape: Shape) -> Values:
+        """For flat rows, the raw columns of each table that these keys lead to."""
+        raw = self._with_fixed(keys, shape)
+        columns: Values = {}
+        for lookup in self.lookups:
+            if all(key in raw for key in lookup.key):
+                key = [raw[name] for name in lookup.key]
+                raw |= {name: given_or(raw.get(name), x) for name, x in lookup(key)[1].items()}
+                columns |= lookup.sql_columns(key)
+        return columns
+
+    def _with_fixed(self, given: Values, shape: Shape) -> Values:
+        raw = dict(given)
+        for name, feature in self.config.features.by_name.items():
+            if feature.serve_as is not None and name not in raw:
+                value = feature.serve_as if feature.is_text else float(feature.serve_as)
+                raw[name] = tf.fill([shape.rows(self.sides[name])], value)
+        return raw
+
+    def _settled(self, name: str, values: tf.Tensor) -> tf.Tensor:
+        """For use once the bundle has had its turn: a derived feature's NULL is then missing."""
+        feature = self.config.features.by_name.get(name)
+        return nulls_as_missing(values) if feature and feature.sql else values
+
     def _on(self, side: Side, name: str, raw: Values, shape: Shape) -> tf.Tensor:
         return raw[name] if self.sides[name] == side else shape.spread(raw[name])
 
@@ -108,5 +133,7 @@ class ModelGraph:
             block = Block(block.slots, shape.spread(block.ids), shape.spread(block.dense))
         if block.slots[0].name not in given:
             return block
-        supplied = self.encoder.encode({slot.name: given[slot.name] for slot in block.slots})
+        supplied = self.encoder.encode(
+            {s.name: self._settled(s.name, given[s.name]) for s in block.slots}
+        )
         return overridden(block, supplied, given)

@@ -6,21 +6,27 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from rankloom.errors import InputError
-from rankloom.serving.description import MAX_CANDIDATES, Description, Input
-from rankloom.serving.inputs import Encoded, Row, Rows, encode
+from rankloom.serving.derived import raw_columns, sources
+from rankloom.serving.description import MAX_CANDIDATES, Description
+from rankloom.serving.inputs import Encoded, Sides, Tensors, encode, lookup_inputs
+from rankloom.serving.request_side import from_items
 from rankloom.serving.results import Predictions, Ranking, Recommendation, Reply, Scored, Slot
+from rankloom.serving.rows import Row, Rows
 from rankloom.serving.values import to_array
 
 Item = Row | str | int
 """A candidate's columns, or just its id."""
-Outputs = Mapping[str, np.ndarray]
+_NOTHING: Tensors = {}
 Answer = TypeVar("Answer", covariant=True)
 
 
 class Question(Protocol[Answer]):
-    def encode(self, description: Description) -> Encoded: ...
+    def lookup_inputs(self, description: Description) -> Tensors:
+        """What to ask `lookup` first, if anything. Its outputs are `found`."""
 
-    def decode(self, description: Description, outputs: Outputs, reply: Reply) -> Answer: ...
+    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded: ...
+
+    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Answer: ...
 
 
 class Predict:
@@ -29,11 +35,17 @@ class Predict:
         if not all(isinstance(row, Mapping) for row in self._rows):
             raise InputError("rows must be a list of dicts, each from column names to values")
 
-    def encode(self, description: Description) -> Encoded:
-        rows = Rows(self._rows or [_blank(description)], "rows[{}]")
-        return encode("serving_default", description, {"request": rows, "item": rows})
+    def _sides(self, description: Description) -> Sides:
+        rows = Rows(self._rows or [_blank(description)], "rows[{}]", raw_columns(description))
+        return {"request": rows, "item": rows}
 
-    def decode(self, description: Description, outputs: Outputs, reply: Reply) -> Predictions:
+    def lookup_inputs(self, description: Description) -> Tensors:
+        return lookup_inputs(description, self._sides(description)) if description.bundled else {}
+
+    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded:
+        return encode("serving_default", description, self._sides(description), found)
+
+    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Predictions:
         order = np.arange(len(self._rows))
         return Predictions(**vars(reply), rows=_scored(description, self._rows, outputs, order))
 
@@ -60,20 +72,29 @@ class _Candidates:
         column = description.inputs[description.item].column
         return [item if isinstance(item, Mapping) else {column: item} for item in self._items]
 
-    def _encode(self, signature: str, description: Description, use_full: bool = False) -> Encoded:
-        items = self._item_rows(description)
-        sides = {
-            "request": Rows([self._request], "user or context"),
-            "item": Rows(items or [_blank(description)], "items[{}]", shared=self._request),
+    def _sides(self, description: Description) -> Sides:
+        known, rows = raw_columns(description), self._item_rows(description)
+        items = Rows(rows or [_blank(description)], "items[{}]", known, shared=self._request)
+        moved = from_items(items, description) if rows else {}
+        return {
+            "request": Rows([{**moved, **self._request}], "user or context", known),
+            "item": items,
         }
-        encoded = encode(signature, description, sides, use_full)
+
+    def lookup_inputs(self, description: Description) -> Tensors:
+        return lookup_inputs(description, self._sides(description)) if description.bundled else {}
+
+    def _encode(
+        self, signature: str, description: Description, found: Tensors, use_full: bool = False
+    ) -> Encoded:
+        encoded = encode(signature, description, self._sides(description), found, use_full)
         for name, array in encoded.tensors.items():
             spec = description.inputs[name]
             if spec.side == "item":
-                if self._blanks and items:
+                if self._blanks and self._items:
                     array = np.concatenate([to_array([None], spec), array])
                 encoded.tensors[name] = array[np.newaxis]
-        places = np.arange(self._blanks + len(items))
+        places = np.arange(self._blanks + len(self._items))
         encoded.tensors["candidate_mask"] = places[np.newaxis] >= self._blanks
         return encoded
 
@@ -87,10 +108,10 @@ class Rank(_Candidates):
             raise InputError(f"top must be a whole number, 0 or more, got {top!r}")
         self._top = top
 
-    def encode(self, description: Description) -> Encoded:
-        return self._encode("rank", description)
+    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded:
+        return self._encode("rank", description, found)
 
-    def decode(self, description: Description, outputs: Outputs, reply: Reply) -> Ranking:
+    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Ranking:
         # A server that batches pads the reply to the longest request in the batch.
         own = {name: array[0, : len(self._items)] for name, array in outputs.items()}
         order = np.argsort(-own["score"], kind="stable")[: self._top]
@@ -116,15 +137,15 @@ class Recommend(_Candidates):
         # candidate, its copies could be shown. The longest request allowed is never padded.
         self._blanks = int(len(self._items) < MAX_CANDIDATES)
 
-    def encode(self, description: Description) -> Encoded:
-        encoded = self._encode("recommend", description, use_full=bool(self._recent_items))
+    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded:
+        encoded = self._encode("recommend", description, found, use_full=bool(self._recent_items))
         encoded.tensors["epsilon"] = np.array([self._epsilon], np.float32)
         if encoded.signature != "recommend":
-            spec = Input(column="recent_items", type="id", side="request")
+            spec = description.recent_items
             encoded.tensors[spec.column] = to_array([None, *self._recent_items], spec)[np.newaxis]
         return encoded
 
-    def decode(self, description: Description, outputs: Outputs, reply: Reply) -> Recommendation:
+    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Recommendation:
         filled = outputs["slots"][0] >= 0
         indices = (outputs["slots"][0][filled] - self._blanks).tolist()
         ids = _ids(description, self._item_rows(description), indices)
@@ -142,18 +163,20 @@ def _as_list(values: Iterable[Any], label: str) -> list[Any]:
 
 def _blank(description: Description) -> Row:
     """Stands in where a request has no rows, so that the server still names its version."""
-    return {spec.column: None for spec in description.inputs.values() if spec.required}
+    required = [spec for spec in description.inputs.values() if spec.required]
+    return {column: None for spec in required for column in (spec.column, *sources(spec))}
 
 
 def _ids(description: Description, rows: Sequence[Row], indices: Sequence[int]) -> list[object]:
     if description.item is None:
         return [None] * len(indices)
     column = description.inputs[description.item].column
-    return [rows[index].get(column) for index in indices]
+    ids = Rows(rows, "", [column]).read(column)
+    return [ids[index] for index in indices]
 
 
 def _scored(
-    description: Description, rows: Sequence[Row], outputs: Outputs, order: np.ndarray
+    description: Description, rows: Sequence[Row], outputs: Tensors, order: np.ndarray
 ) -> list[Scored]:
     indices = order.tolist()
     predictions: list[dict[str, float]] = [{} for _ in indices]

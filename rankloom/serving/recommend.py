@@ -11,18 +11,17 @@ from rankloom.config.root import Config
 from rankloom.models.features.layout import PADDING_ROW, SIDES, Layout
 from rankloom.models.features.tokens import token_keys
 from rankloom.models.hrl.builder import NO_SLOT, Built, build_lists
+from rankloom.serving.checks import check_shapes, require, shape_of
 from rankloom.serving.description import FULL_SUFFIX, Description, Input
 from rankloom.serving.graph import ModelGraph, Shape, Values
+from rankloom.serving.names import input_names
+from rankloom.serving.reading import as_logged
 from rankloom.serving.signatures import (
     INTERNAL,
     Signature,
-    check_shapes,
-    input_names,
     input_sets,
     read_requests,
     request_specs,
-    require,
-    shape_of,
     traced,
 )
 
@@ -39,8 +38,10 @@ def recommend_signatures(graph: ModelGraph, description: Description) -> dict[st
         return {REPLAY: _replay(graph, None)} if graph.config.lists else {}
     build = _traced_builder(graph)
     return {
-        "recommend": _recommend(graph, build, input_sets(description)[""], _EPSILON),
-        f"recommend{FULL_SUFFIX}": _recommend(graph, build, description.inputs, _EPSILON | _RECENT),
+        "recommend": _recommend(graph, build, input_sets(description)[""]),
+        f"recommend{FULL_SUFFIX}": _recommend(
+            graph, build, description.inputs, description.recent_items
+        ),
         REPLAY: _replay(graph, build),
     }
 
@@ -91,12 +92,12 @@ def _traced_builder(graph: ModelGraph) -> Builder:
 
 
 def _recommend(
-    graph: ModelGraph, build: Builder, inputs: Mapping[str, Input], more: dict[str, tf.TensorSpec]
+    graph: ModelGraph, build: Builder, inputs: Mapping[str, Input], recent: Input | None = None
 ) -> Signature:
     def recommend(tensors: Values) -> Values:
         given, shape = read_requests(tensors, inputs)
         expected = {"epsilon": [shape.requests]}
-        if "recent_items" in tensors:
+        if recent:
             length = tf.concat([shape_of(tensors["recent_items"]), [0, 0]], 0)[1]
             expected["recent_items"] = [shape.requests, length]
         message = "epsilon must have shape [R], and recent_items [R, H]"
@@ -105,14 +106,16 @@ def _recommend(
         with tf.control_dependencies([require(in_range, "epsilon must be between 0 and 1")]):
             checked = {name: tf.identity(tensors[name]) for name in (*expected, "candidate_mask")}
         encoded, raw = graph.encode(given, shape)
-        if "recent_items" in tensors and graph.config.history.recent_items:
-            encoded["request_ids"] = _with_recent(graph, encoded, checked["recent_items"])
+        if recent and graph.config.history.recent_items:
+            sent = checked["recent_items"]
+            (read,) = as_logged({"ids": tf.reshape(sent, [-1])}, {"ids": recent}).values()
+            encoded["request_ids"] = _with_recent(graph, encoded, tf.reshape(read, tf.shape(sent)))
         free = tf.fill([shape.requests, graph.model.list_length], NO_SLOT)
         identity = _identity(graph, raw, shape)
         built = build(encoded, checked["candidate_mask"], identity, checked["epsilon"], free)
         return {"slots": built.slots, "propensity": built.propensity}
 
-    return traced(recommend, request_specs(inputs) | more)
+    return traced(recommend, request_specs(inputs) | _EPSILON | (_RECENT if recent else {}))
 
 
 def _replay(graph: ModelGraph, build: Builder | None) -> Signature:
@@ -121,7 +124,7 @@ def _replay(graph: ModelGraph, build: Builder | None) -> Signature:
     inputs = replay_inputs(graph.config, graph.encoder.layout)
 
     def replay(tensors: Values) -> Values:
-        given, shape = read_requests(tensors, inputs)
+        given, shape = read_requests(tensors, inputs, is_public=False)
         predictions = graph.predict(given, shape, look_up=False)
         sizes = [shape.requests, shape.candidates]
         outputs = {name: tf.reshape(predictions[name], sizes) for name in ("click", "score")}

@@ -46,24 +46,8 @@ class Service:
         return self._live.use(spec.version.value if spec.HasField("version") else None)
 
     def predict(self, request: PredictRequest) -> PredictResponse:
-        name = request.model_spec.signature_name or DEFAULT_SIGNATURE
         with self.use(request.model_spec) as servable:
-            if name not in servable.model.signatures:
-                message = f'Serving signature key "{name}" not found.'
-                raise ServingError(grpc.StatusCode.FAILED_PRECONDITION, message)
-            signature = servable.model.signatures[name]
-            inputs = _read_inputs(request, signature)
-            wanted = list(request.output_filter)
-            if len(set(wanted) & set(signature.outputs)) < len(wanted):
-                raise invalid(f"output_filter must name some of {sorted(signature.outputs)}, once")
-            outputs = run_signature(servable.model, name, inputs, wanted)
-        response = PredictResponse()
-        response.model_spec.name = self._live.name
-        response.model_spec.signature_name = name
-        response.model_spec.version.value = servable.version
-        for output, array in outputs.items():
-            fill_tensor(response.outputs[output], array, packed=False)
-        return response
+            return respond(servable.model, servable.version, request)
 
     def metadata(self, request: GetModelMetadataRequest) -> GetModelMetadataResponse:
         if set(request.metadata_field) != {METADATA_FIELD}:
@@ -95,6 +79,26 @@ class Service:
         if spec.name != self._live.name:
             message = f"Could not find model {spec.name!r}. This server has {self._live.name!r}."
             raise ServingError(grpc.StatusCode.NOT_FOUND, message)
+
+
+def respond(model: LoadedModel, version: int, request: PredictRequest) -> PredictResponse:
+    name = request.model_spec.signature_name or DEFAULT_SIGNATURE
+    if name not in model.signatures:
+        message = f'Serving signature key "{name}" not found.'
+        raise ServingError(grpc.StatusCode.FAILED_PRECONDITION, message)
+    signature = model.signatures[name]
+    inputs = _read_inputs(request, signature)
+    wanted = list(request.output_filter)
+    if len(set(wanted) & set(signature.outputs)) < len(wanted):
+        raise invalid(f"output_filter must name some of {sorted(signature.outputs)}, once")
+    outputs = run_signature(model, name, inputs, wanted)
+    response = PredictResponse()
+    response.model_spec.name = request.model_spec.name
+    response.model_spec.signature_name = name
+    response.model_spec.version.value = version
+    for output, array in outputs.items():
+        fill_tensor(response.outputs[output], array, packed=False)
+    return response
 
 
 def check_input_names(given: Collection[str], signature: SignatureDef) -> None:

@@ -1,32 +1,21 @@
 """The export's signatures: their inputs, their shape checks and their outputs."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import tensorflow as tf
 
 from rankloom.config.inputs import internal_inputs
-from rankloom.serving.description import FULL_SUFFIX, MAX_CANDIDATES, Description, Input
+from rankloom.serving.checks import check_shapes, check_size, shape_of
+from rankloom.serving.description import FULL_SUFFIX, LOOKUP, Description, Input
 from rankloom.serving.graph import ModelGraph, Shape, Values
+from rankloom.serving.names import input_names
+from rankloom.serving.reading import as_logged
 
 INTERNAL = "internal"
 """Takes every feature, history included, so that rows can be scored as of their own day."""
 Signature: TypeAlias = tf.types.experimental.ConcreteFunction
 Specs = dict[str, tf.TensorSpec]
-
-
-def input_names(columns: Iterable[str]) -> dict[str, str]:
-    """Each column's name as an input: its own, wherever TensorFlow allows that."""
-    columns = list(columns)
-    names = {c: c for c in columns if re.fullmatch(r"(?!self$)[A-Za-z][A-Za-z0-9_]*", c)}
-    for column in columns:
-        if column not in names:
-            name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"[^A-Za-z0-9_]", "_", column))
-            while name.lower() in {"self", *(taken.lower() for taken in names.values())}:
-                name += "_"
-            names[column] = name
-    return {column: names[column] for column in columns}
 
 
 def build_signatures(graph: ModelGraph, description: Description) -> dict[str, Signature]:
@@ -38,12 +27,14 @@ def build_signatures(graph: ModelGraph, description: Description) -> dict[str, S
         for column, name in input_names(features).items()
     }
     signatures = {
-        INTERNAL: _flat(graph, internal, look_up=False),
+        INTERNAL: _flat(graph, internal, is_public=False),
         "describe": _describe(description),
     }
     for suffix, inputs in input_sets(description).items():
-        signatures[f"serving_default{suffix}"] = _flat(graph, inputs, look_up=True)
+        signatures[f"serving_default{suffix}"] = _flat(graph, inputs, is_public=True)
         signatures[f"rank{suffix}"] = _rank(graph, inputs)
+    if description.bundled:
+        signatures[LOOKUP] = _lookup(graph, description)
     return signatures
 
 
@@ -71,33 +62,17 @@ def request_specs(inputs: Mapping[str, Input]) -> Specs:
     return specs | {"candidate_mask": tf.TensorSpec([None, None], tf.bool)}
 
 
-def require(condition: tf.Tensor, message: str) -> tf.Operation:
-    """TF Serving reports a failure as INVALID_ARGUMENT."""
-    return tf.raw_ops.Assert(condition=condition, data=[message])
-
-
-def shape_of(tensor: tf.Tensor) -> tf.Tensor:
-    """As fed. TF Serving checks no shapes, and the optimiser would trust the declared ones."""
-    unknown = tf.compat.v1.placeholder_with_default(tensor, None)
-    return tf.raw_ops.Shape(input=unknown)
-
-
-def check_shapes(
-    tensors: Values, expected: Mapping[str, list[tf.Tensor | int]], message: str
-) -> tf.Operation:
-    """All shapes, each followed by a -1, are compared at once."""
-    wanted = tf.stack([size for shape in expected.values() for size in (*shape, -1)])
-    found = tf.concat([x for name in expected for x in (shape_of(tensors[name]), [-1])], 0)
-    same = tf.raw_ops.Equal(x=found, y=wanted, incompatible_shape_error=False)
-    return require(tf.reduce_all(same), message)
-
-
 def _trailing(spec: Input) -> list[int]:
     return [spec.length] if spec.type == "vector" and spec.length else []
 
 
-def read_requests(tensors: Values, inputs: Mapping[str, Input]) -> tuple[Values, Shape]:
-    """Checks the shapes, and flattens item values from [R, C] to [R · C]."""
+def read_requests(
+    tensors: Values, inputs: Mapping[str, Input], is_public: bool = True
+) -> tuple[Values, Shape]:
+    """Checks the shapes, and flattens item values from [R, C] to [R · C].
+
+    An internal signature is given rows that ingest has read, and any number of them.
+    """
     sizes = tf.concat([shape_of(tensors["candidate_mask"]), [0, 0]], 0)
     requests, candidates = sizes[0], sizes[1]
     expected = {
@@ -110,14 +85,35 @@ def read_requests(tensors: Values, inputs: Mapping[str, Input]) -> tuple[Values,
             expected | {"candidate_mask": [requests, candidates]},
             "user and context inputs must have shape [R]; item inputs and candidate_mask [R, C]",
         ),
-        require(candidates <= MAX_CANDIDATES, f"a request may have {MAX_CANDIDATES} candidates"),
+        *([check_size(requests, candidates)] if is_public else []),
     ]
     with tf.control_dependencies(checks):
-        return _by_column(tensors, inputs), Shape(tf.identity(requests), tf.identity(candidates))
+        shape = Shape(tf.identity(requests), tf.identity(candidates))
+        flat = _flattened(tensors, inputs)
+    return _by_column(flat, inputs, is_public), shape
 
 
-def _by_column(tensors: Values, inputs: Mapping[str, Input]) -> Values:
-    return {s.column: tf.reshape(tensors[name], [-1, *_trailing(s)]) for name, s in inputs.items()}
+def _read_rows(
+    tensors: Values, inputs: Mapping[str, Input], is_public: bool = True
+) -> tuple[Values, Shape]:
+    rows = tf.concat([shape_of(tensors[next(iter(inputs))]), [0]], 0)[0]
+    expected = {name: [rows, *_trailing(spec)] for name, spec in inputs.items()}
+    checks = [
+        check_shapes(tensors, expected, "every input must have shape [N]"),
+        *([check_size(rows)] if is_public else []),
+    ]
+    with tf.control_dependencies(checks):
+        shape, flat = Shape(tf.identity(rows)), _flattened(tensors, inputs)
+    return _by_column(flat, inputs, is_public), shape
+
+
+def _flattened(tensors: Values, inputs: Mapping[str, Input]) -> Values:
+    return {name: tf.reshape(tensors[name], [-1, *_trailing(s)]) for name, s in inputs.items()}
+
+
+def _by_column(flat: Values, inputs: Mapping[str, Input], is_public: bool) -> Values:
+    values = as_logged(flat, inputs) if is_public else flat
+    return {spec.column: values[name] for name, spec in inputs.items()}
 
 
 def _rank(graph: ModelGraph, inputs: Mapping[str, Input]) -> Signature:
@@ -135,17 +131,21 @@ def _rank(graph: ModelGraph, inputs: Mapping[str, Input]) -> Signature:
     return traced(rank, request_specs(inputs))
 
 
-def _flat(graph: ModelGraph, inputs: Mapping[str, Input], look_up: bool) -> Signature:
+def _flat(graph: ModelGraph, inputs: Mapping[str, Input], is_public: bool) -> Signature:
     def predict(tensors: Values) -> Values:
-        rows = tf.concat([shape_of(tensors[next(iter(inputs))]), [0]], 0)[0]
-        expected = {name: [rows, *_trailing(spec)] for name, spec in inputs.items()}
-        with tf.control_dependencies(
-            [check_shapes(tensors, expected, "every input must have shape [N]")]
-        ):
-            given, shape = _by_column(tensors, inputs), Shape(tf.identity(rows))
-        return graph.predict(given, shape, look_up)
+        return graph.predict(*_read_rows(tensors, inputs, is_public), look_up=is_public)
 
     return traced(predict, {name: _spec(spec, 1) for name, spec in inputs.items()})
+
+
+def _lookup(graph: ModelGraph, description: Description) -> Signature:
+    inputs = description.lookup_inputs
+
+    def look_up(tensors: Values) -> Values:
+        found = graph.sql_columns(*_read_rows(tensors, inputs))
+        return {held.output: found[column] for column, held in description.bundled.items()}
+
+    return traced(look_up, {name: _spec(spec, 1) for name, spec in inputs.items()})
 
 
 def _describe(description: Description) -> Signature:

@@ -1,32 +1,38 @@
 """Python and NumPy values as the text and numbers that training read from the logs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from rankloom.config.features import plain_id
+from rankloom.data.missing import NULL_TEXTS, Markers
 from rankloom.errors import InputError
-from rankloom.serving.description import Input
+from rankloom.serving.description import Input, ReadRules
 
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
-_BOOLEANS = {"true": "1", "false": "0"}
+_ROUNDED = re.compile(r"[0-9]\.[0-9]+[eE]\+[0-9]+")
+_DIGITS = re.compile(r"-?[0-9.,]+")
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
+_PLAIN_NUMBERS = {float, int, type(None), np.float32, np.float64, np.int64}
 _LISTS = (list, tuple, np.ndarray)
+_NESTED = (*_LISTS, dict)
 
 
 def to_array(values: Sequence[Any], spec: Input) -> np.ndarray:
     """One entry a value: bytes for the text types, float32 for numbers and vectors."""
     try:
+        known = _without_markers(values, spec.read)
         if spec.type == "id":
-            return np.array(list(map(id_bytes, values)), object)
+            return np.array(list(map(id_bytes, known)), object)
         if spec.type == "number":
-            return _numbers(values)
+            return _numbers(known, spec.read.decimal)
         if spec.type == "vector":
-            return _vectors(values, spec)
-        return np.array([_joined(value, spec.separator) for value in values], object)
+            return _vectors(known, spec)
+        return np.array([_joined(value, spec) for value in known], object)
     except (TypeError, ValueError, OverflowError):
         if len(values) > 1:
             for value in values:
@@ -37,6 +43,44 @@ def to_array(values: Sequence[Any], spec: Input) -> np.ndarray:
             "vector": f"a list of {spec.length} numbers",
         }.get(spec.type, "text or a list")
         raise InputError(f"{spec.column} must be {expected}, got {values[0]!r:.80}") from None
+
+
+def sql_cells(values: Sequence[Any], column: str, rules: ReadRules) -> list[str | None]:
+    """The text that SQL's types are given to, with a point for a decimal mark."""
+    try:
+        known = _without_markers(values, rules)
+        nested = [x if isinstance(x, dict) else list(x) for x in known if isinstance(x, _NESTED)]
+        written = iter(_read_as(nested, "sql") if nested else ())
+        return [
+            next(written) if isinstance(x, _NESTED) else _sql_cell(x, rules.decimal) for x in known
+        ]
+    except (TypeError, ValueError):
+        raise InputError(f"SQL reads {column}, so give it as it is in the log") from None
+
+
+def _sql_cell(value: Any, decimal: str) -> str | None:
+    text = text_of(value)
+    return _with_point(value, text, decimal) if _DIGITS.fullmatch(text) else text or None
+
+
+def _with_point(value: Any, text: str, decimal: str) -> str:
+    """Only what came as text has the log's decimal mark."""
+    is_swapped = decimal == "," and isinstance(value, str | bytes)
+    return text.translate(_SWAPPED_MARKS) if is_swapped else text
+
+
+def _without_markers(values: Sequence[Any], rules: ReadRules) -> Sequence[Any]:
+    if not rules.missing:
+        return values
+    markers = rules.markers
+    return [None if isinstance(x, Hashable) and _is_marker(x, markers) else x for x in values]
+
+
+@lru_cache(maxsize=2**17, typed=True)
+def _is_marker(value: Any, markers: Markers) -> bool:
+    if isinstance(value, float | np.floating):
+        return value in markers.numbers
+    return not isinstance(value, tuple) and bool(re.fullmatch(markers.pattern, text_of(value)))
 
 
 def text_of(value: Any) -> str:
@@ -54,38 +98,60 @@ def text_of(value: Any) -> str:
 @lru_cache(maxsize=2**17, typed=True)
 def id_bytes(value: Any) -> bytes:
     text = str(value) if type(value) is int else text_of(value)
-    if isinstance(value, float | np.floating) and abs(np.spacing(value)) > 1:
+    is_inexact = isinstance(value, float | np.floating) and abs(np.spacing(value)) > 1
+    if is_inexact or _ROUNDED.fullmatch(text):
         raise ValueError("the float has lost the id's last digits")
-    if whole := _WHOLE_NUMBER.fullmatch(text):
-        text = whole[1]
-    return _BOOLEANS.get(text.lower(), text).encode()
+    return plain_id(text).encode()
 
 
-def _joined(value: Any, separator: str) -> bytes:
+def _joined(value: Any, spec: Input) -> bytes:
+    separator = spec.separator.encode()
     if isinstance(value, _LISTS):
-        return separator.encode().join(filter(None, map(id_bytes, value)))
-    text = id_bytes(value)
-    return _unbracketed(text, separator) if text.startswith(b"[") else text
+        text = separator.join(filter(None, map(id_bytes, value)))
+    elif (text := id_bytes(value)).startswith(b"["):
+        text = _unbracketed(text, spec.separator)
+    else:
+        return text
+    # The graph would take some lists for a cell that is yet to be read: ["-1"], or ["[a]"].
+    # An empty token, at the end that is not counted from, keeps them as they are.
+    if text and _is_reread(text, spec.read):
+        return separator + text if spec.type == "sequence" else text + separator
+    return text
+
+
+def _is_reread(text: bytes, rules: ReadRules) -> bool:
+    if text.startswith(b"[") and text.endswith(b"]"):
+        return True
+    return id_bytes(text) != text or (bool(rules.missing) and _is_marker(text, rules.markers))
 
 
 @lru_cache(maxsize=2**14)
 def _unbracketed(text: bytes, separator: str) -> bytes:
-    """A list written out as text is rare, and is left to the parser that read the logs."""
+    return (_read_as([text.decode()], "list", separator)[0] or "").encode()
+
+
+def _read_as(values: list, kind: Literal["list", "sql"], separator: str = "") -> list[str | None]:
+    """Lists to or from text are rare, and are left to the parser that read the logs."""
     import pyarrow as pa
 
     from rankloom.data.derive import as_form
     from rankloom.data.values import Form
 
-    (joined,) = as_form(pa.chunked_array([[text.decode()]]), "tags", Form("list", separator))
-    return (joined.as_py() or "").encode()
+    return as_form(pa.chunked_array([values]), "value", Form(kind, separator)).to_pylist()
 
 
-def _numbers(values: Sequence[Any]) -> np.ndarray:
+def _numbers(values: Sequence[Any], decimal: str = ".") -> np.ndarray:
     with np.errstate(over="ignore"):
-        if set(map(type, values)) <= {float, int, type(None), np.float32, np.float64, np.int64}:
+        if set(map(type, values)) <= _PLAIN_NUMBERS:
             return np.array(values, np.float32)
-        texts = (text_of(value).lower() or "nan" for value in values)
-        return np.array([float(_BOOLEANS.get(text, text)) for text in texts], np.float32)
+        return np.array([_number(value, decimal) for value in values], np.float32)
+
+
+def _number(value: Any, decimal: str) -> float:
+    text = text_of(value)
+    if not text or text in NULL_TEXTS:
+        return np.nan
+    return float(plain_id(_with_point(value, text, decimal)))
 
 
 def _vectors(values: Sequence[Any], spec: Input) -> np.ndarray:
@@ -99,7 +165,7 @@ def _vectors(values: Sequence[Any], spec: Input) -> np.ndarray:
 def _vector(value: Any, spec: Input) -> np.ndarray:
     if not isinstance(value, _LISTS):
         text = text_of(value).strip("[]")
-        value = text.split(spec.separator) if text else []
+        value = text.split(spec.separator) if text and text not in NULL_TEXTS else []
     if len(value) == 0:
         return np.full(spec.length or 0, np.nan, np.float32)
     if len(value) != spec.length:

@@ -15,14 +15,18 @@ from rankloom.components.train.stored import WEIGHTS, build_model, load_weights
 from rankloom.components.train.summary import TrainSummary
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
+from rankloom.pipeline.predict import BatchScorer
 from rankloom.serving import Client
-from rankloom.serving.session import LoadedModel
+from rankloom.serving.local import ask
+from rankloom.serving.questions import Predict
 from tests import logs
 from tests.serving.servers import rankloom_serve
 
 OUTPUTS = ["click", "like", "time", "score"]
 OVERRIDES = [
     "data.tables.tabs={path: tabs.csv, key: tab, time: since}",
+    "data.tables.authors={path: authors.csv, key: author, read: {decimal: ',', missing: ['?']}}",
+    "data.read.missing=['-1']",
     "data.weight=1 + (user % 2)",
     "features.user.seen={type: sequence, of: item, separator: ' ', length: 3}",
     "features.user.User-Age=number",
@@ -30,9 +34,11 @@ OVERRIDES = [
     "features.context.price=number",
     "features.context.self={type: id, sql: tab % 2}",
     "features.context.hour={type: id, sql: hour(time)}",
-    "features.context.position={type: id, serve_as: 1}",
+    "features.context.position={type: id, serve_as: 1.0}",
     "features.item.pair={type: cross, of: [tab, author]}",
     "features.item.long={type: id, sql: 'coalesce(length > 30, true)'}",
+    "features.item.reach={type: number, sql: fans * (tab + 1) + length}",
+    "features.item.fame={type: number, sql: 'nullif(fans + awards, 0)'}",
     "features.item.picture={type: vector, length: 2}",
     "history={rates: [user, author, [tab, item]], recent_items: 4}",
     "tasks.time={kind: regression, label: watched, space: click = 1}",
@@ -61,6 +67,8 @@ def trained(tmp_path_factory):
     (folder / "tabs.csv").write_text(
         "tab,since,price\n1,2026-01-01,1\n1,2026-01-03,2\n2,2026-01-01,5\n1,2026-02-01,9\n"
     )
+    authors = "".join(f"{n};{n},5;{n % 3 or '?'}\n" for n in range(7))
+    (folder / "authors.csv").write_text(f"author;fans;awards\n{authors}")
     assert logs.train(folder, *OVERRIDES).status == "pushed"
     return folder
 
@@ -76,6 +84,17 @@ def version(trained, tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(version):
     return api.Model(version)
+
+
+@pytest.fixture(scope="module")
+def scorer(version):
+    """What `rankloom predict` runs."""
+    return BatchScorer(version)
+
+
+@pytest.fixture(scope="module")
+def session(scorer):
+    return scorer.model
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +170,71 @@ def test_a_callers_table_columns_win_over_the_bundle(model, client, tomorrow):
     assert np.isclose(given, plain, atol=1e-6).all(axis=1).tolist() == [True, False, False, False]
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"fans": [None, 9.5, None, 0.25]},
+        {"awards": [2, None, 7, None], "author": [None, 3, 999, 1]},
+        {"fans": [0, 0, 0, 0], "awards": [0, 0, 0, 0]},
+        {"User-Age": ["-1", "-1.0", "NA", " 5 "], "tab": ["-1", "1.0", "true", None]},
+        {"User-Age": [-1, -1, 3, 4], "OS": [-1.0, 1.0, None, 2.0]},
+    ],
+    ids=["part of a table", "another key", "sql gives null", "text", "parquet"],
+)
+def test_raw_rows_are_scored_as_predict_scores_them(scorer, client, tomorrow, tmp_path, columns):
+    rows = tomorrow[3:7].assign(**columns)
+    records = rows.rename(columns=str.upper).to_dict("records")
+    rows.to_parquet(tmp_path / "rows.parquet")
+    (scored,) = scorer.score_files([str(tmp_path / "rows.parquet")])
+    expected = scored.to_pandas()[OUTPUTS]
+    np.testing.assert_allclose(answers(client.predict(records).rows), expected, atol=1e-5)
+
+
+def test_a_tables_own_read_rules_hold_for_its_columns(client, tomorrow):
+    def scores(*values):
+        row = tomorrow.to_dict("records")[5]
+        return [x.score for x in client.predict([row | {"fans": v} for v in values]).rows]
+
+    assert scores("40,5", "?") == scores(40.5, None)
+    assert scores(-1) != scores(None)
+
+
+def test_lookup_gives_the_tables_own_values(session):
+    found = session.run("lookup", {"item": ["8", "9.0", "new", "8"], "author": ["", "", "", "3"]})
+    assert {name: values.tolist() for name, values in found.items()} == {
+        "length": [b"18.5", b"19.5", b"", b"18.5"],
+        "fans": [b"1.5", b"2.5", b"", b"3.5"],
+        "awards": [b"1", b"2", b"", b""],
+    }
+
+
+def test_more_rows_than_one_request_may_hold(session, model, tomorrow):
+    scored = ask(session, Predict(tomorrow.to_dict("records") * 167)).rows
+    expected = np.tile(model.score(tomorrow).score, 167)
+    np.testing.assert_allclose([row.score for row in scored], expected, atol=1e-5)
+
+
+def test_tensors_sent_without_the_client_are_read_as_the_logs_are(session):
+    inputs = requests(session, "serving_default", 2, 0)
+    plain = {"user": ["7", "1"], "item": ["", "3"], "seen": ["1 2", ""], "User_Age": [np.nan, 5]}
+    raw = {
+        "user": ["7.0", "true"],
+        "item": ["-1", " 3 "],
+        "seen": ["[1, 2]", "-1"],
+        "User_Age": [-1, 5],
+    }
+    expected, found = (session.run("serving_default", inputs | x)["score"] for x in (plain, raw))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_the_limit_holds_for_the_whole_of_a_public_call(session):
+    assert session.run("rank", requests(session, "rank", 2, 5000))["score"].shape == (2, 5000)
+    too_large = [("rank", 1, 10_001), ("rank", 2, 5001), ("rank", 10_001, 0)]
+    for request in [*too_large, ("serving_default", 10_001, 0), ("lookup", 10_001, 0)]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="10000 candidates"):
+            session.run(request[0], requests(session, *request))
+
+
 def test_rows_are_never_silently_scored_with_their_own_labels(trained, model):
     rows = day(5)
     assert not np.allclose(model.score(rows).click, model.score(rows, latest=True).click, atol=1e-4)
@@ -167,26 +251,21 @@ def requests(session, signature, count, candidates):
     return inputs
 
 
-def test_the_signatures_keep_their_contract(version):
-    with LoadedModel(version) as session:
-        names = {"user", "seen", "User_Age", "OS", "tab", "hour", "self_", "item"}
-        assert set(session.signatures["serving_default"].inputs) == names
-        inputs = requests(session, "rank", 3, 5)
-        together = session.run("rank", inputs)
-        alone = session.run("rank", {name: values[1:2] for name, values in inputs.items()})
-        assert set(together) == set(OUTPUTS)
-        np.testing.assert_allclose(alone["score"][0], together["score"][1], rtol=1e-5)
-        assert ((together["score"] < -1e38) == (inputs["candidate_mask"] == 0)).all()
-        assert session.run("rank", requests(session, "rank", 2, 0))["score"].shape == (2, 0)
-        for wrong in ({"user": ["1"]}, {"item": inputs["item"].T}, {"tab": inputs["tab"][:, None]}):
-            with pytest.raises(tf.errors.InvalidArgumentError, match="must have shape"):
-                session.run("rank", inputs | wrong)
-        with pytest.raises(tf.errors.InvalidArgumentError, match="10000 candidates"):
-            session.run("rank", requests(session, "rank", 1, 10_001))
+def test_the_signatures_keep_their_contract(session):
+    names = {"user", "seen", "User_Age", "OS", "tab", "hour", "self_", "item", "reach"}
+    assert set(session.signatures["serving_default"].inputs) == names
+    inputs = requests(session, "rank", 3, 5)
+    together = session.run("rank", inputs)
+    alone = session.run("rank", {name: values[1:2] for name, values in inputs.items()})
+    assert set(together) == set(OUTPUTS)
+    np.testing.assert_allclose(alone["score"][0], together["score"][1], rtol=1e-5)
+    assert ((together["score"] < -1e38) == (inputs["candidate_mask"] == 0)).all()
+    assert session.run("rank", requests(session, "rank", 2, 0))["score"].shape == (2, 0)
+    for wrong in ({"user": ["1"]}, {"item": inputs["item"].T}, {"tab": inputs["tab"][:, None]}):
         with pytest.raises(tf.errors.InvalidArgumentError, match="must have shape"):
-            session.run(
-                "serving_default", requests(session, "serving_default", 3, 0) | {"tab": ["1"]}
-            )
+            session.run("rank", inputs | wrong)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must have shape"):
+        session.run("serving_default", requests(session, "serving_default", 3, 0) | {"tab": ["1"]})
 
 
 def test_the_predict_command_reads_untidy_files_in_order(version, model, tomorrow, tmp_path):

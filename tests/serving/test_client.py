@@ -11,7 +11,8 @@ import pytest
 from rankloom.errors import InputError
 from rankloom.serving import AsyncClient, Client, ServingError
 from rankloom.serving.description import Input
-from rankloom.serving.questions import Rank, Recommend
+from rankloom.serving.local import ask
+from rankloom.serving.questions import Predict, Rank, Recommend
 from rankloom.serving.results import Reply, Slot
 from rankloom.serving.session import LoadedModel
 from tests.serving.servers import in_process, publish
@@ -58,6 +59,57 @@ def test_predict_keeps_the_order_of_dicts_or_a_dataframe(client):
     rows = [USER | item for item in ITEMS]
     for given in (rows, pd.DataFrame(rows)):
         assert [row.predictions["click"] for row in client.predict(given).rows] == [11, 13, 12]
+
+
+def test_a_request_column_that_all_items_agree_on_is_used(client):
+    items = [item | {"Age": age} for item, age in zip(ITEMS, [10, "10", 10.0], strict=True)]
+    for user in ({"user_id": 7}, USER):
+        assert client.rank(user=user, items=items) == client.rank(user=USER, items=ITEMS)
+
+
+@pytest.mark.parametrize("call", ["rank", "recommend"])
+@pytest.mark.parametrize(
+    ("context", "ages"),
+    [({}, [{"age": 1}, {"age": 2}]), ({}, [{"age": 1}, {}]), (USER, [{"age": 1}])],
+)
+def test_a_request_column_that_varies_is_refused(client, call, context, ages):
+    items = [ITEMS[0] | age for age in ages]
+    with pytest.raises(InputError, match=r"'age' is not the same.*`predict`.*features\.item"):
+        getattr(client, call)(user={"user_id": 7}, context=context, items=items)
+
+
+def test_one_version_scores_all_the_parts_of_a_long_predict(toy, tmp_path):
+    sizes = []
+
+    def swap_after_the_first_part(service):
+        def predict(request, answer=service.predict):
+            response = answer(request)
+            if "age" in request.inputs:
+                sizes.append(request.inputs["age"].tensor_shape.dim[0].size)
+                if len(sizes) == 1:
+                    publish(toy / "3", base, 2)
+                    live.refresh()
+            return response
+
+        service.predict = predict
+        return service
+
+    base = publish(toy / "3", tmp_path / "toy", 1).parent
+    rows = [USER | ITEMS[0] | {"age": age} for age in range(10_002)]
+    with (
+        in_process(base, wrap=swap_after_the_first_part) as (address, live),
+        Client(address, "toy") as client,
+    ):
+        answer = client.predict(rows)
+    assert (answer.version, sizes) == (2, [10_000, 2, 10_000, 2])
+    assert [row.predictions["click"] for row in answer.rows] == list(range(1, 10_003))
+
+
+def test_a_model_in_this_process_answers_as_a_server_does(toy, client):
+    with LoadedModel(toy / "3") as model:
+        assert ask(model, Rank(USER, None, ITEMS, None)) == client.rank(user=USER, items=ITEMS)
+        with pytest.raises(InputError, match="no 'user_id'"):
+            ask(model, Predict(ITEMS))
 
 
 def test_recommend(client):
@@ -110,7 +162,7 @@ def test_bad_requests(client, arguments, message):
 
 
 def test_the_async_client_gives_the_same_answers(client, toy_address):
-    async def ask():
+    async def ask_all():
         async with AsyncClient(toy_address, "toy") as other:
             return await asyncio.gather(*calls(other))
 
@@ -123,7 +175,7 @@ def test_the_async_client_gives_the_same_answers(client, toy_address):
             either.status(),
         ]
 
-    assert asyncio.run(ask()) == calls(client)
+    assert asyncio.run(ask_all()) == calls(client)
 
 
 def test_new_versions_with_other_inputs(toy, tmp_path):

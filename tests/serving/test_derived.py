@@ -39,6 +39,20 @@ def test_from_the_request_and_each_item(time):
     np.testing.assert_array_equal(encoded.tensors["age"], [[9, 2, np.nan]])
 
 
+def test_columns_are_found_in_any_letter_case():
+    encoded = encode({"TIME": TIME}, [{"Born": "2026-01-01"}, {"born": "2026-01-08"}])
+    assert (encoded.tensors["age"].tolist(), encoded.ignored) == ([[9, 2]], [])
+
+
+def test_a_request_side_source_may_come_with_the_items_if_they_agree():
+    items = [{"time": TIME, "born": "2026-01-01"}, {"time": TIME, "born": "2026-01-08"}]
+    assert encode(None, items).tensors["hour"].tolist() == [b"9"]
+    items[1]["time"] = "2026-01-11 10:00:00"
+    with pytest.raises(InputError, match=r"'time' is not the same.*'hour' under features\.item"):
+        encode(None, items)
+    assert encode({"hour": 5}, items).tensors["age"].tolist() == [[9, 3]]
+
+
 def test_a_given_value_wins_and_needs_no_raw_columns():
     assert encode({"hour": 5}, [{"age": 1}]).tensors["hour"].tolist() == [b"5"]
     some_given = encode({"time": TIME}, [{"born": TIME, "age": 7}, {"born": TIME}])
@@ -56,7 +70,8 @@ def test_a_value_under_the_sqls_own_name_is_raw_and_none_leaves_the_bundled_valu
     [
         ({"tyme": TIME}, r"hour is computed as hour\(time\), but .* no 'time'.*'tyme'"),
         ({"time": "noon"}, "'noon'"),
-        ({"time": [TIME]}, "SQL reads time"),
+        ({"time": [TIME]}, "not of type time"),
+        ({"time": {TIME}}, "SQL reads time"),
     ],
 )
 def test_bad_raw_columns(context, message):

@@ -7,6 +7,7 @@ data:
   time: time
   user: user_id
   item: item_id
+  request: request_id
   tables:
     users: {path: users.csv, key: user_id}
     items: {path: items.csv, key: item_id}

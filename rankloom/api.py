@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import math
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -42,7 +43,8 @@ class Model:
         with tempfile.TemporaryDirectory(prefix="rankloom-") as folder:
             # The extra column keeps a row with no values from being taken for a blank line.
             path = _saved(rows.assign(**{"rankloom:row": 0}), Path(folder, "rows.parquet"))
-            scores = pa.concat_tables(self._scorer.score_files([path], Read(), latest))
+            read = Read(**self.manifest.config.data.read.model_dump(include={"missing", "decimal"}))
+            scores = pa.concat_tables(self._scorer.score_files([path], read, latest))
         return scores.to_pandas().set_axis(rows.index)
 
 
@@ -56,10 +58,24 @@ class Result:
     def metrics(self) -> pd.DataFrame:
         """A row a task, on the test rows."""
         tasks = self.verdict.metrics if self.verdict else {}
-        hidden = {"lead", "calibration_curve"}
+        hidden = {"lead", "calibration_curve", "ranking"}
         return pd.DataFrame.from_dict(
             {t: m.model_dump(exclude=hidden) for t, m in tasks.items()}, orient="index"
         )
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """A row a task: how well the score orders each request by that task's labels."""
+        rows = {}
+        for task, metrics in (self.verdict.metrics if self.verdict else {}).items():
+            if self.verdict and (found := metrics.ranking):
+                measures = {n: getattr(found, n) for n in ("auc", "spearman", "ndcg", "mrr")}
+                rows[task] = {"requests": found.requests} | {
+                    name + suffix: getattr(measure, part, math.nan)
+                    for name, measure in (measures | {"gain": self.verdict.gains.get(task)}).items()
+                    for suffix, part in {"": "value", "_low": "low", "_high": "high"}.items()
+                }
+        return pd.DataFrame.from_dict(rows, orient="index")
 
     def load(self) -> Model:
         if self.outcome.is_refusal or self.outcome.status == "backfill":

@@ -1,6 +1,8 @@
 """What the terminal shows: steps, progress and tables. Users' text is never read as markup."""
 
+import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -11,7 +13,15 @@ console = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(message: str, style: str | None = None) -> None:
-    console.print(message, style=style, soft_wrap=True)
+    _print(message, style=style, soft_wrap=True)
+
+
+def _print(shown: object, **options: Any) -> None:
+    try:
+        console.print(shown, **options)
+    except OSError:
+        # A log on a full disk must not change what a run does, or its exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), console.file.fileno())
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -20,7 +30,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table.add_column(title, justify="right" if index else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(format_cell, row))
-    console.print(table)
+    _print(table)
 
 
 def format_cell(value: object) -> str:

@@ -1,6 +1,8 @@
 """Errors that users see as one plain message, with no traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 
 
@@ -8,8 +10,33 @@ class InputError(ValueError):
     """Something the user supplied is wrong. The message names it and says what to do."""
 
 
+class FileError(InputError):
+    """One file is at fault."""
+
+    def __init__(self, message: str, url: str) -> None:
+        super().__init__(message, url)
+        self.message, self.url = message, url
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class NewerFormatError(InputError):
+    """A later release stored it. It is not damaged, and must be left as it is."""
+
+
+class HeldBack(Exception):
+    """The gate ends the run before there is a model to judge."""
+
+
 class RunError(RuntimeError):
     """The run could not finish, through no fault of its input. Running it again may help."""
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    """Arrow, DuckDB, TensorFlow, SQLite and Beam each wrap the system's words in an error."""
+    words = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "disk is full")
+    return any(found in str(error) for found in words)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

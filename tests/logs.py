@@ -78,6 +78,11 @@ def day(number, rows=800):
     )
 
 
+def shuffled(rows):
+    order = np.random.default_rng(0).permutation(len(rows))
+    return rows.assign(**{n: rows[n].to_numpy()[order] for n in ("click", "liked", "watched")})
+
+
 def save_day(folder, number, rows=None):
     (day(number) if rows is None else rows).to_csv(folder / f"log_{number:02}.csv", index=False)
 

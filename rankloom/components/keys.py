@@ -15,29 +15,38 @@ class Keys(BaseModel, frozen=True):
     model: str
     """Equal for runs that would serve the same answers."""
     run: str
+    architecture: str = ""
+    """Of a custom architecture's source."""
 
     @classmethod
     def of(cls, run: Run, data: IngestSummary) -> "Keys":
-        return cls(**_model_keys(run.config, data), run=run_key(run, data.data_digest))
+        own = {
+            "run": run_key(run, data.data_digest),
+            "architecture": run.config.model.custom_digest(),
+        }
+        return cls(training="", model="", **own).renewed(run.config, data)
 
     def renewed(self, config: Config, data: IngestSummary) -> "Keys":
         """Stored keys as this release would make them: a new setting changes every digest."""
-        return self.model_copy(update=_model_keys(config, data))
-
-
-def _model_keys(config: Config, data: IngestSummary) -> dict[str, str]:
-    training = digest(config.without(*AFTER_TRAINING), config.release.final_pass, data.rows_digest)
-    return {"training": training, "model": digest(training, config.score_formula)}
+        settings = config.without(*AFTER_TRAINING), config.release.final_pass, self.architecture
+        training = digest(*settings, data.rows_digest)
+        model = digest(training, config.score_formula)
+        return self.model_copy(update={"training": training, "model": model})
 
 
 def run_key(run: Run, data_digest: str) -> str:
     """Known before any file is parsed."""
-    return digest(run.config, run.date, data_digest)
+    return digest(run.config, run.config.model.custom_digest(), run.date, data_digest)
+
+
+def screening_key(run: Run, data_digest: str) -> str:
+    """Equal for runs that would find the same of every day."""
+    return digest(run.for_data().config, run.date, data_digest)
 
 
 def recipe(config: Config) -> str:
     """Equal for configs whose weights mean the same, whatever days they were trained on."""
-    moving = {"logs", "window_days", "exclude_days"}
+    moving = {"logs", "window_days", "exclude_days", "request"}
     data = config.data.model_dump(exclude=moving)
     for table in data["tables"].values():
         del table["path"]

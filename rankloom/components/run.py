@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from rankloom.config.release import Release
 from rankloom.config.root import Config
 from rankloom.data.files import resolve
 from rankloom.data.parallel import OnBeam, Workers
@@ -57,6 +58,13 @@ class Run(BaseModel, frozen=True):
 
     def without(self, *sections: str) -> "Run":
         return self.model_copy(update={"config": self.config.without(*sections)})
+
+    def for_data(self) -> "Run":
+        """With only the settings that decide which rows there are."""
+        config = self.config
+        kept = {"gate": config.gate.for_days(), "release": Release(folder=config.release.folder)}
+        narrowed = config.without("model", "training", "score").model_copy(update=kept)
+        return self.model_copy(update={"config": narrowed})
 
 
 def home_of(workdir: Path, name: str) -> Path:

@@ -13,8 +13,8 @@ MAX_FEATURES = 5000
 MAX_TASKS = 64
 # Names that the signatures and the pipeline's own columns use.
 _RESERVED_FEATURES = {"candidate_mask", "epsilon", "recent_items"} | {
-    f"_{name}"
-    for name in "file line hash time day user item list position dwell propensity weight".split()  # noqa: SIM905
+    *("_file", "_line", "_hash", "_time", "_day", "_user", "_item", "_request", "_list"),
+    *("_position", "_dwell", "_propensity", "_weight", "_is_held_out"),
 }
 
 
@@ -61,8 +61,6 @@ def _check_features(features: Features) -> None:
             raise ValueError(f"features: {name!r} crosses an item feature, so list it under item")
         if feature.type == "sequence" and name in features.item:
             raise ValueError(f"features: list the sequence {name!r} under user or context")
-    for name in features.allow_leaks:
-        _require(name, by_name, "features.allow_leaks", "a feature")
 
 
 def _check_tasks(data: Data, features: Features, tasks: Mapping[str, Task]) -> None:
@@ -99,6 +97,9 @@ def _check_history(
     if (history.rates or history.recent_items) and not data.time:
         raise ValueError("history needs data.time: a row sees only earlier days")
     _require_distinct(["+".join(key) for key in history.rates], "history.rates")
+    inputs = {*features.by_name, *(column for key in history.rates for column in key)}
+    for name in features.allow_leaks:
+        _require(name, inputs, "features.allow_leaks", "a feature or a history key")
     labels = {_bare(task.label) for task in tasks.values()}
     if label := next((c for key in history.rates for c in key if _bare(c) in labels), None):
         raise ValueError(f"history.rates: {label!r} is a label, so it cannot be a key")

@@ -98,6 +98,8 @@ class Data(Section):
     """The user's id column. Needed for GAUC, and for intervals clustered by user."""
     item: Text | None = None
     """The item's id column."""
+    request: Text | None = None
+    """The column that names the rows which competed. Default: lists.id, else each user's day."""
     tables: dict[Identifier, Table] = {}
     where: Text | None = None
     """SQL: only rows for which it is true are used."""

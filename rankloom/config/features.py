@@ -111,7 +111,7 @@ class History(Section):
     """Features computed from the labels of earlier days."""
 
     rates: list[Annotated[Names, Field(min_length=1)]] = []
-    """Keys, each a column or a list of them, to give a row count and each task's label rate."""
+    """Keys, each a column or a list of them, to give rows per day and each task's label rate."""
     smoothing: PositiveFloat = 10.0
     """How many rows at the overall rate are added to each key's own."""
     recent_items: Annotated[int, Field(ge=0, le=MAX_LENGTH)] = 0

@@ -25,7 +25,7 @@ def row_inputs(config: Config) -> dict[str, Feature]:
 
 
 def rate_names(config: Config, key: list[str]) -> list[str]:
-    """The history features of one key: its row count, then each task's rate."""
+    """The history features of one key: its rows per day, then each task's rate."""
     prefix = f"history:{'+'.join(key)}"
     return [f"{prefix}:_rows", *(f"{prefix}:{task}" for task in config.tasks)]
 

@@ -114,11 +114,11 @@ def _keys_at(location: list[str]) -> Iterable[str]:
     section: type[BaseModel] = Config
     for key in location:
         if key in section.model_fields:
-            section = _section_in(section.model_fields[key].annotation) or section
+            section = section_in(section.model_fields[key].annotation) or section
     return section.model_fields
 
 
-def _section_in(annotation: object) -> type[BaseModel] | None:
+def section_in(annotation: object) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)
+    return next(filter(None, map(section_in, typing.get_args(annotation))), None)

@@ -1,5 +1,10 @@
 """The `model` section: the architecture and its sizes."""
 
+import hashlib
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints, model_validator
@@ -66,3 +71,26 @@ class Model(Section):
         if self.type == "custom" and self.custom is None:
             raise ValueError("type custom needs `custom`: the architecture, as module:Class")
         return self
+
+    def custom_digest(self) -> str:
+        """An architecture of the user's own is another model each time its module is edited."""
+        if self.type != "custom":
+            return ""
+        module, _, name = str(self.custom).partition(":")
+        try:
+            loaded = getattr(sys.modules.get(module), "__file__", None)
+            # The module is not imported, since it would load TensorFlow.
+            path = loaded or getattr(importlib.util.find_spec(module), "origin", None)
+            source = Path(path or "").read_bytes()
+        except (ImportError, ValueError, OSError):
+            source = _compiled_methods(getattr(sys.modules.get(module), name, object))
+        return hashlib.sha256(source).hexdigest()[:16]
+
+
+def _compiled_methods(architecture: type) -> bytes:
+    """For a class with no file, as in a notebook."""
+    codes = [
+        method.__code__ for method in vars(architecture).values() if inspect.isfunction(method)
+    ]
+    constants = [[c for c in code.co_consts if not inspect.iscode(c)] for code in codes]
+    return repr([[(code.co_code, code.co_names) for code in codes], constants]).encode()

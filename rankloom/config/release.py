@@ -1,6 +1,6 @@
 """The `evaluation`, `gate` and `release` sections: how a model is judged and shipped."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -14,30 +14,38 @@ from pydantic import (
 from rankloom.config.base import Fraction, Section, Text, as_list
 from rankloom.config.data import Names
 
+DayCheckName = Literal[
+    "volume", "duplicates", "label_rate", "schema", "drift", "collapse", "surge", "future"
+]
 CheckName = Literal[
+    "parity",
+    "judged",
+    "order",
     "constant",
     "calibration",
+    "ranking",
     "regression",
     "slices",
-    "collapse",
-    "volume",
-    "label_rate",
-    "drift",
-    "schema",
+    "tables",
     "signature",
     "agreement",
     "channel_shares",
+    DayCheckName,
 ]
 
 
 class Evaluation(Section):
     slices: Names = []
     """Columns or id features. Metrics are also given, and gated, for their commonest values."""
+    top_k: PositiveInt = 10
+    """The k of NDCG@k."""
 
 
 class Gate(Section):
     tolerance: NonNegativeFloat = 0.002
     """How far a binary task's AUC may fall behind the live model's."""
+    ranking_tolerance: NonNegativeFloat = 0.005
+    """How far the score's AUC within requests may fall behind the live model's."""
     mse_tolerance: NonNegativeFloat = 0.01
     """How far a regression's MSE may exceed the live model's, as a share of it."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
@@ -47,13 +55,15 @@ class Gate(Section):
     calibration: Annotated[float, Field(gt=1)] = 1.25
     """Predicted over observed must lie between this and its inverse."""
     collapse: Fraction = 0.5
-    """The share of its last lead over a constant that the live model must keep on new rows."""
-    volume: Fraction = 0.25
-    """The least rows of a new day, as a share of the usual day's."""
-    label_rate: Annotated[float, Field(gt=1)] = 2.0
-    """A new day's label rate must lie between this multiple of the usual one and its inverse."""
+    """The share of the labels' usual pattern, or of the live model's lead, that a day must keep."""
+    volume: Fraction = 0.5
+    """The least rows of a day, as a share of the usual day's."""
+    label_rate: Annotated[float, Field(gt=1)] = 1.5
+    """A day's mean label must lie between this multiple of the usual one and its inverse."""
     drift: PositiveFloat = 0.4
-    """The largest TFDV distance between a feature's training and test distributions."""
+    """The largest share of a column's values that may change, beyond what is usual in a day."""
+    tables: Fraction = 0.1
+    """The share of test rows that may lose their row, or a value, in a side table."""
     agreement: Fraction = 0.8
     """The least rank correlation between scores before and after the final pass."""
     channel_shares: PositiveFloat = 0.2
@@ -63,6 +73,12 @@ class Gate(Section):
         BeforeValidator(as_list, json_schema_input_type=CheckName | list[CheckName]),
     ] = []
     """Checks that do not block. Each use is recorded in the verdict."""
+
+    def for_days(self) -> "Gate":
+        """Without the settings that the checks of days do not read."""
+        read = {"min_rows", "collapse", "volume", "label_rate", "drift"}
+        override = [name for name in self.override if name in get_args(DayCheckName)]
+        return Gate(**self.model_dump(include=read), override=override)
 
 
 class Release(Section):

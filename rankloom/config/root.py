@@ -69,6 +69,10 @@ class Config(Section):
     def score_formula(self) -> str:
         return self.score or next(iter(self.tasks))
 
+    @property
+    def request_column(self) -> str | None:
+        return self.data.request or (self.lists.id if self.lists else None)
+
     def without(self, *sections: str) -> "Config":
         """Resets sections to their defaults, so that changing them reruns nothing."""
         defaults = {name: Config.model_fields[name].default for name in sections}

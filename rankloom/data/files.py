@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -100,6 +101,17 @@ def _partitions(url: str) -> dict[str, str | None]:
     }
 
 
+def write_whole(path: Path, text: str) -> None:
+    """After a kill or a power cut, the file is either as it was or holds all of the text."""
+    staged = path.with_suffix(".partial")
+    staged.parent.mkdir(parents=True, exist_ok=True)
+    with staged.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    staged.replace(path)
+
+
 def content_digest(file: File, memory: Path) -> str:
     """Names the file's content. A local file is hashed again only after it has been touched."""
     if not file.is_local:
@@ -108,7 +120,7 @@ def content_digest(file: File, memory: Path) -> str:
         return digest(info.get("ETag") or info.get("etag") or info, info["size"])
     status = Path(file.url).stat()
     note = memory / digest(file.url, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    if known := note.exists() and note.read_text():
+    if known := note.exists() and note.read_text(errors="replace"):
         return known
     with Path(file.url).open("rb") as content:
         known = hashlib.file_digest(content, "sha256").hexdigest()[:32]

@@ -51,6 +51,12 @@ def sums_timeline(daily: pa.Table, delays: Sequence[int]) -> pa.Table:
     )
 
 
+def with_days(overall: pa.Table) -> pa.Table:
+    """Adds to the timeline of all rows how many days they are from."""
+    rows = overall["rows"].to_numpy()
+    return overall.append_column("days", [np.searchsorted(np.unique(rows), rows) + 1.0])
+
+
 def items_timeline(events: pa.Table, length: int, delay: int, separator: str) -> pa.Table:
     """From (_key, day, time, line, item): each key's last `items`, joined, the newest last."""
     return query(
@@ -86,8 +92,13 @@ def keys_known_on(timeline: Iterable[Path], day: int) -> pa.ChunkedArray:
 def smoothed_rates(
     own: pa.Table, overall: pa.Table, tasks: int, smoothing: float
 ) -> list[np.ndarray]:
-    """The row count, then (s + smoothing · overall rate) / (n + smoothing). NaN where n is 0."""
-    values = [own["rows"].to_numpy()]
+    """The rows per day, then (s + smoothing · overall rate) / (n + smoothing). NaN where n is 0.
+
+    A total of rows would grow every day, past all that the model was trained on.
+    """
+    # A version of format 1 has no `days`, and was trained on totals.
+    days = overall["days"].to_numpy() if "days" in overall.column_names else 1
+    values = [own["rows"].to_numpy() / days]
     for task in range(tasks):
         n, s, all_n, all_s = (t[f"{x}{task}"].to_numpy() for t in (own, overall) for x in "ns")
         prior = all_s / np.maximum(all_n, 1)

@@ -118,6 +118,12 @@ def columns_of(sql: str) -> frozenset[str]:
     return frozenset(_columns(select["select_list"], sql))
 
 
+def canonical(sql: str) -> str:
+    """The same for expressions that differ only in spaces, comments, brackets or keywords' case."""
+    statement = literal(f"SELECT {enclosed(sql)}")
+    return query(f"SELECT json_deserialize_sql(json_serialize_sql({statement}))")[0][0].as_py()
+
+
 def enclosed(sql: str) -> str:
     """The line break ends any trailing comment."""
     return f"({sql}\n)"

@@ -5,6 +5,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
 _EPSILON = 1e-7
 
@@ -12,6 +13,28 @@ _EPSILON = 1e-7
 class Interval(NamedTuple):
     low: float
     high: float
+
+
+class Measure(BaseModel, frozen=True, ser_json_inf_nan="constants"):
+    """A value with its interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def signed(self, sign: int) -> "Measure":
+        return self if sign > 0 else Measure(value=-self.value, low=-self.high, high=-self.low)
+
+    def apart_from(self, other: "Measure") -> "Measure":
+        """The difference from a measure of other rows. It excludes 0 if the two do not overlap."""
+        value, low, high = self.value - other.value, self.low - other.high, self.high - other.low
+        return Measure(value=value, low=low, high=high)
+
+    def __format__(self, sign: str) -> str:
+        return f"{self.value:{sign}.4f} ± {(self.high - self.low) / 2:.4f}"
+
+    def __str__(self) -> str:
+        return format(self)
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,10 @@ class Estimate:
     def interval(self, clusters: np.ndarray | None = None, confidence: float = 0.95) -> Interval:
         margin = NormalDist().inv_cdf(0.5 + confidence / 2) * self.standard_error(clusters)
         return Interval(self.value - margin, self.value + margin)
+
+    def measure(self, clusters: np.ndarray | None = None, confidence: float = 0.95) -> Measure:
+        low, high = self.interval(clusters, confidence)
+        return Measure(value=self.value, low=low, high=high)
 
 
 def mean(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate:

@@ -9,6 +9,7 @@ from rankloom.metrics.estimates import auc_of_counts
 LEAK_AUC = 0.96
 LEAK_R2 = 0.9
 MIN_ROWS = 20
+NOISE_SHARE, NOISE_ERRORS = 0.9, 5
 
 
 class Power(NamedTuple):
@@ -39,3 +40,38 @@ def lone_power(codes: np.ndarray, labels: np.ndarray, is_binary: bool) -> Power 
         return None
     levels = np.unique(means, return_inverse=True)[1][codes[1::2]]
     return Power(auc_of_counts(np.bincount(levels, judged), np.bincount(levels, 1 - judged)), True)
+
+
+class KeySums(NamedTuple):
+    """Of one task's labels, for each key of a side table."""
+
+    rows: np.ndarray
+    totals: np.ndarray
+    squares: np.ndarray
+
+
+def knows_the_noise(codes: np.ndarray, sums: KeySums, given: np.ndarray | None = None) -> bool:
+    """Whether a column, as a code for each key, fits the keys' mean labels impossibly well.
+
+    A key's mean label is its true rate plus noise, whose size shows in how its own rows differ.
+    What was known beforehand can explain the true rate at most. Only a column that was computed
+    from these labels can explain the noise too. `given` are codes that explain some of it honestly.
+    """
+    given = np.zeros(len(codes), int) if given is None else given
+    keep = sums.rows > 1
+    if keep.sum() < 5 * MIN_ROWS:
+        return False
+    rows, totals, squares = (values[keep] for values in sums)
+    noise = (squares - totals**2 / rows) / (rows - 1)
+
+    def unexplained(groups: np.ndarray) -> np.ndarray:
+        group = np.unique(groups[keep], return_inverse=True)[1]
+        size = np.bincount(group, rows)[group]
+        misses = (totals - rows * np.bincount(group, totals)[group] / size) ** 2 / rows
+        # A key pulls its group's mean toward itself. Alone in it, it tells nothing.
+        return np.where(rows < size, misses / np.maximum(1 - rows / size, 1e-9), noise)
+
+    # Logs with one positive for each user leave less than the noise, whatever the column.
+    least = NOISE_SHARE * min(1, unexplained(given).sum() / (noise.sum() or 1))
+    shortfall = least * noise - unexplained(codes)
+    return bool(shortfall.mean() > NOISE_ERRORS * shortfall.std() / np.sqrt(len(shortfall)) > 0)

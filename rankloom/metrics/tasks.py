@@ -15,6 +15,7 @@ from rankloom.metrics.estimates import (
     mean,
     squared_errors,
 )
+from rankloom.metrics.ranking import RankingMetrics
 
 CALIBRATION_BINS = 10
 
@@ -32,6 +33,14 @@ class TaskMetrics(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """Over a constant: AUC - 0.5 for a binary task, otherwise R²."""
     calibration_curve: list[tuple[float, float]] = []
     """Mean prediction and mean label, by tenths of the prediction."""
+    ranking: RankingMetrics | None = None
+    """Of the score, not of this task's own prediction."""
+
+    @property
+    def headline(self) -> str | None:
+        if self.log_loss is None:
+            return None if self.mse is None else f"MSE {self.mse:.4f}"
+        return None if self.auc is None else f"AUC {self.auc:.4f}"
 
 
 @dataclass(frozen=True)

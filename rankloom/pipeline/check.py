@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from rankloom.components.features.groups import find_groups
-from rankloom.components.features.leaks import check_leaks
+from rankloom.components.features.leaks import check_leaks, check_table_leaks, table_features
 from rankloom.components.ingest.logs import open_logs
 from rankloom.components.ingest.rows import Rows, pieces_of, read_pieces, with_crosses
-from rankloom.components.ingest.sources import row_sources
 from rankloom.components.run import Run, day_of
 from rankloom.components.sample_space.labels import label_rows, stacked
 from rankloom.console import say, show_table
@@ -30,8 +29,7 @@ def check_sample(run: Run) -> None:
         if not len(rows.parsed):
             raise InputError("data.where: no row of the sample passes the filter.")
         find_groups(config, logs.schema)
-        columns = rows.values(row_sources(config))
-        columns |= {name: rows.parsed[name] for name in ("_file", "_line")}
+        columns = rows.ingested()
         span = ""
         if config.data.time:
             days = rows.required_days().to_numpy()
@@ -40,8 +38,8 @@ def check_sample(run: Run) -> None:
     table = pa.table(columns)
     labelled = label_rows(Rows(table, config, logs.schema))
     say(f"Sampled {len(table):,} rows of {len(files)} file(s){span}.")
-    for name, count in unmatched.items():
-        say(f"Table {name} has the key of {1 - count / len(table):.1%} of them.")
+    for name, is_absent in unmatched.items():
+        say(f"Table {name} has the key of {1 - is_absent.mean():.1%} of them.")
     for note in logs.notes:
         say(note, "yellow")
     labels, masks = stacked(labelled, config.tasks)
@@ -56,6 +54,7 @@ def check_sample(run: Run) -> None:
     if empty := [name for name, space in spaces.items() if not len(space)]:
         raise InputError(f"tasks.{empty[0]}: the sample space is empty in the sample.")
     sample = pa.table(columns | dict(zip(labelled.column_names, labelled, strict=True)))
+    check_table_leaks(config, table_features(config, logs.schema), [sample])
     check_leaks(
         config,
         with_crosses(

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import click
 
 from rankloom import __version__
-from rankloom.errors import InputError, RunError
+from rankloom.errors import HeldBack, InputError, RunError, is_out_of_room
 
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_HELD_BACK = 1, 2, 3
 _COMMANDS = {
@@ -28,6 +28,7 @@ _COMMANDS = {
     "query": "query",
     "status": "versions",
     "rollback": "versions",
+    "accept": "versions",
     "simulate": "simulate",
     "kubeflow": "kubeflow",
     "schema": "setup",
@@ -71,9 +72,16 @@ def silence_libraries() -> None:
 def exit_codes() -> Iterator[None]:
     try:
         yield
-    except (InputError, RunError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILURE)
+    except Exception as error:
+        if is_out_of_room(error):
+            reason = str(error).strip().splitlines()[-1][-300:]
+            error = RunError(f"The disk is full ({reason}). Make room, and run it again.")
+        elif not isinstance(error, InputError | RunError | HeldBack | OSError):
+            raise
+        with contextlib.suppress(OSError):
+            click.echo(error if isinstance(error, HeldBack) else f"Error: {error}", err=True)
+        codes = {InputError: EXIT_BAD_INPUT, HeldBack: EXIT_HELD_BACK, Exception: EXIT_FAILURE}
+        sys.exit(next(code for kind, code in codes.items() if isinstance(error, kind)))
 
 
 def main() -> None:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from rankloom.components.run import Run
 from rankloom.config.root import digest
+from rankloom.data.checksums import CHECKSUMS, find_damage
 from rankloom.pipeline.steps import STEPS, Step
 
 Folders = dict[str, Path]
 
 
 def folder_of(step: Step, run: Run, folders: Folders) -> Path:
-    inputs = [folders[name].name for name in step.inputs]
+    # A folder that was damaged and made again may hold other files under the same name.
+    inputs = [(folders[name].name, (folders[name] / CHECKSUMS).read_text()) for name in step.inputs]
     return run.home / "steps" / step.name / digest(step.narrow(run), step.stamp(run), inputs)
 
 
@@ -20,7 +22,7 @@ def run_directly(run: Run, folders: Folders, steps: Iterable[Step] = STEPS) -> N
     """Adds each step's folder to `folders` as it is finished."""
     for step in steps:
         folder = folder_of(step, run, folders)
-        if folder.exists() and step.is_cached:
+        if step.is_cached and not find_damage(folder):
             step.show_cached(folder)
         else:
             # Renamed once whole, so that a killed step leaves nothing that looks finished.

@@ -3,14 +3,18 @@
 import contextlib
 import datetime
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import filelock
 
+from rankloom.components.check import DayHeldBack
+from rankloom.components.days.opening import ledger_of
 from rankloom.components.evaluate.verdict import Verdict
 from rankloom.components.ingest.logs import data_digest
 from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.keys import run_key
-from rankloom.components.push.step import Outcome, known_outcome
+from rankloom.components.keys import run_key, screening_key
+from rankloom.components.push.manifest import Manifest
+from rankloom.components.push.step import Outcome, known_outcome, pushed
 from rankloom.components.push.store import Store
 from rankloom.components.run import Run
 from rankloom.console import say
@@ -22,25 +26,30 @@ Orchestrator = Callable[[Run, Folders], None]
 
 
 def launch(run: Run, orchestrate: Orchestrator) -> Outcome:
-    with exclusively(run), recorded(run) as record:
-        folders: Folders = {}
-        outcome = known_outcome(Store(run.serving_folder), run_key(run, data_digest(run)))
-        if outcome is None:
-            orchestrate(run, folders)
-            outcome = Outcome.load(folders["push"])
-        conclude(run, record, outcome, folders)
-    return outcome
+    with exclusively(run.home):
+        return recorded(run, lambda folders: _up_to_date(run) or _finish(run, orchestrate, folders))
+
+
+def _up_to_date(run: Run) -> Outcome | None:
+    files = data_digest(run)
+    is_screened = ledger_of(run).screened == screening_key(run, files)
+    return known_outcome(Store(run.serving_folder), run_key(run, files)) if is_screened else None
+
+
+def _finish(run: Run, orchestrate: Orchestrator, folders: Folders) -> Outcome:
+    orchestrate(run, folders)
+    return Outcome.load(folders["push"])
 
 
 @contextlib.contextmanager
-def exclusively(run: Run) -> Iterator[None]:
+def exclusively(home: Path) -> Iterator[None]:
     """Two runs of one model take turns. The system frees the lock of a run that is killed."""
-    run.home.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(run.home / "lock")
+    home.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(home / "lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        say(f"Waiting for another run of {run.config.name} to finish.")
+        say(f"Waiting for another run of {home.name} to finish.")
         lock.acquire()
     try:
         yield
@@ -48,33 +57,60 @@ def exclusively(run: Run) -> Iterator[None]:
         lock.release()
 
 
-@contextlib.contextmanager
-def recorded(run: Run) -> Iterator[RunRecord]:
-    record = RunRecord(started=datetime.datetime.now(datetime.UTC))
+def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
+    """`work` adds each finished step's folder. Once a version is out, no failure is an error."""
+    record, store = (
+        RunRecord(started=datetime.datetime.now(datetime.UTC)),
+        Store(run.serving_folder),
+    )
     record.save(run.home)
+    folders: Folders = {}
+    before = store.live_version()
     try:
-        yield record
+        outcome = work(folders)
+    except DayHeldBack as hold:
+        outcome = Outcome(
+            status="withdrawn" if hold.is_withdrawn else "held back",
+            message=str(hold),
+            version=before,
+        )
+        record.verdict = Verdict(passed=False, live_version=before, metrics={}, checks=hold.checks)
     except Exception as error:
-        if record.status == "unfinished":
+        live = store.live() if store.live_version() != before else None
+        if not (live and live.created > record.started and live.keys.run == _run_key(run, live)):
             record.status, record.message = "failed", str(error)
             with contextlib.suppress(OSError):  # The disk may be full.
                 record.save(run.home)
-        raise
+            raise
+        outcome, record.verdict = pushed(store, live.version), live.verdict
+        say(f"The run could not tidy up: {error}", "yellow")
+    outcome.show()
+    try:
+        _conclude(run, record, outcome, folders)
+    except Exception as error:
+        say(f"The run could not write its record and report: {error}", "yellow")
+    return outcome
 
 
-def conclude(run: Run, record: RunRecord, outcome: Outcome, folders: Folders) -> None:
-    """`folders` is empty if no step had to run."""
+def _run_key(run: Run, live: Manifest) -> str:
+    return run_key(run, live.data.data_digest)
+
+
+def _conclude(run: Run, record: RunRecord, outcome: Outcome, folders: Folders) -> None:
+    """`folders` has only the steps that were reached."""
     record.status, record.message, record.version = outcome.status, outcome.message, outcome.version
-    if folders:
+    if "ingest" in folders:
         data = IngestSummary.load(folders["ingest"])
-        record.last_day, record.verdict = data.last_day, Verdict.load(folders["evaluate"])
+        record.last_day = data.held_day or data.last_day
         own = [path for path in folders.values() if path.is_relative_to(run.home)]
         record.files = [str(path.relative_to(run.home)) for path in own]
         record.files += [f"parsed/{name}" for name in data.parsed]
+    if "evaluate" in folders:
+        record.verdict = Verdict.load(folders["evaluate"])
     record.save(run.home)
-    outcome.show()
-    if folders:
+    if record.verdict:
         report = record.path(run.home).with_suffix(".html")
-        write_run_report(run.config, folders, outcome, report)
+        write_run_report(run.config, folders, outcome, record.verdict, report)
         say(f"Report: {report}")
+    if record.files:
         prune_work(run.home, run.config.release.keep_runs)

@@ -5,28 +5,22 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankloom.components.evaluate.scoring import score_rows
-from rankloom.components.features.history import timeline_keys, with_history
+from rankloom.components.evaluate.scoring import Scorer
+from rankloom.components.features.history import timeline_keys
 from rankloom.components.ingest.cache import ParsedFile, parse_files
 from rankloom.components.ingest.logs import absent_columns
 from rankloom.components.ingest.parse import Request
-from rankloom.components.ingest.rows import Rows, grouped, pieces_of, read_pieces
+from rankloom.components.ingest.rows import grouped, pieces_of, read_pieces
 from rankloom.components.ingest.schema import RowSchema, has_column, unknown_column
 from rankloom.components.ingest.sources import Source, columns_in, input_sources, time_source
 from rankloom.components.push.manifest import EXTRAS, Manifest
-from rankloom.components.run import day_number
 from rankloom.config.data import Read
-from rankloom.config.inputs import row_inputs
 from rankloom.console import say
 from rankloom.data.files import find_files
 from rankloom.data.parallel import InProcess
-from rankloom.data.types import as_trained
-from rankloom.data.values import form_of
 from rankloom.errors import InputError
 from rankloom.serving.session import LoadedModel
 
@@ -52,18 +46,17 @@ class BatchScorer:
         with tempfile.TemporaryDirectory(prefix="rankloom-") as scratch:
             requests = [Request(file, columns) for file in files]
             parsed = parse_files(requests, Path(scratch), InProcess())
-            schema = self._schema_for(parsed, time)
+            folders = self._extras / "tables", self._extras / "history"
+            schema, last_day = self._schema_for(parsed, time), self.manifest.data.last_day
+            scorer = Scorer(self.model, config, schema, *folders, last_day)
             for pieces in grouped(pieces_of(parsed)):
-                rows = Rows(read_pieces(pieces, columns), config, schema, self._extras / "tables")
-                yield pa.table(self._score(rows, has_time=time is not None))
+                rows = read_pieces(pieces, columns)
+                rows = scorer.rows(rows, None if time else scorer.snapshot_time(len(rows)))
+                yield pa.table(scorer.serve(rows, self._sources))
 
     def _schema_for(self, files: list[ParsedFile], time: Source | None) -> RowSchema:
-        schema, tables = RowSchema.load(self._extras), self.config.data.tables
+        schema, tables = RowSchema.load(self._extras).widened(files), self.config.data.tables
         schema.tables = {column: t for column, t in schema.tables.items() if tables[t].bundle}
-        schema.text_reasons = {}
-        for name, trained in schema.types.items():
-            seen = (s.type for file in files for s in file.parsed.sightings.get(name, []))
-            schema.types[name] = as_trained(trained, seen)
         filled = [file for file in files if file.parsed.rows]
         if not filled:
             raise InputError(f"logs: no rows in {files[0].file.url}.")
@@ -85,21 +78,6 @@ class BatchScorer:
         for note in absent_columns(files, set(required)):
             say(note, "yellow")
         return schema
-
-    def _score(self, rows: Rows, has_time: bool) -> dict[str, np.ndarray]:
-        config, count, last_day = self.config, len(rows.parsed), self.manifest.data.last_day
-        tomorrow = day_number(last_day) + 1 if last_day else 0
-        if not has_time:
-            start = pa.scalar(tomorrow, pa.int32()).cast(pa.date32()).cast(pa.timestamp("us"))
-            rows.time = pa.chunked_array([pa.repeat(start, count)])
-        values = rows.values(self._sources)
-        for name, feature in row_inputs(config).items():
-            if feature.serve_as is not None:
-                fixed = pa.repeat(feature.serve_as, count).cast(form_of(feature).arrow_type)
-                values[name] = pa.chunked_array([fixed])
-        values["_day"] = pc.min_element_wise(rows.required_days(), pa.scalar(tomorrow, pa.int32()))
-        table = with_history(config, self._extras / "history", pa.table(values))
-        return score_rows(self.model, config, table)
 
 
 def write_scores(tables: Iterator[pa.Table], output: Path) -> int:

@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rankloom.components.evaluate.verdict import Verdict
-from rankloom.errors import InputError
-
-FORMAT_VERSION = 1
+from rankloom.components.migrations import FORMAT_VERSION, migrated
+from rankloom.data.files import write_whole
+from rankloom.errors import NewerFormatError
 
 
 class RunRecord(BaseModel, ser_json_inf_nan="constants"):
@@ -29,18 +29,19 @@ class RunRecord(BaseModel, ser_json_inf_nan="constants"):
         return home / "runs" / f"{self.started:%Y%m%dT%H%M%S.%f}.json"
 
     def save(self, home: Path) -> None:
-        staged = self.path(home).with_suffix(".partial")
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        staged.write_text(self.model_dump_json(indent=1), encoding="utf-8")
-        staged.replace(self.path(home))
+        write_whole(self.path(home), self.model_dump_json(indent=1))
 
 
 def read_runs(home: Path, last: int | None = None) -> list[RunRecord]:
-    """Oldest first."""
-    paths = sorted(home.glob("runs/*.json"))[-last if last else 0 :]
-    records = [RunRecord.model_validate_json(path.read_bytes()) for path in paths]
-    if any(record.format_version > FORMAT_VERSION for record in records):
-        raise InputError(f"{home} was written by a newer Rankloom. Upgrade this one.")
+    """Oldest first. A damaged record is passed over."""
+    records = []
+    for path in sorted(home.glob("runs/*.json"))[-last if last else 0 :]:
+        try:
+            records.append(RunRecord.model_validate(migrated(path.read_bytes(), "run", str(path))))
+        except NewerFormatError:
+            raise
+        except ValueError:
+            continue
     return records
 
 

@@ -1,20 +1,25 @@
 """The pipeline's steps, defined once for `run`, `train` and Kubeflow."""
 
 import importlib
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rankloom.components.days.opening import ledger_of
 from rankloom.components.evaluate.verdict import Verdict
 from rankloom.components.ingest.logs import data_digest
 from rankloom.components.ingest.summary import IngestSummary
+from rankloom.components.keys import screening_key
 from rankloom.components.push.store import Store
 from rankloom.components.run import Record, Run, code_digest
 from rankloom.components.sample_space.summary import SpaceSummary
 from rankloom.components.train.summary import TrainSummary
 from rankloom.components.validate.findings import Findings
 from rankloom.console import say
+from rankloom.data.checksums import seal
+from rankloom.errors import is_out_of_room
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,13 @@ class Step:
         say(self.name, "bold")
         started = time.perf_counter()
         module = importlib.import_module(f"rankloom.components.{self.name}.step")
-        getattr(module, self.name)(run, output, **inputs)
+        try:
+            getattr(module, self.name)(run, output, **inputs)
+            seal(output)
+        except Exception as error:
+            if is_out_of_room(error):
+                shutil.rmtree(output, ignore_errors=True)  # To leave room for the run's record.
+            raise
         self.show(output)
         say(f"  {time.perf_counter() - started:.1f} s", "dim")
 
@@ -49,36 +60,45 @@ class Step:
             self.summary.load(output).show()
 
 
-def _for_data(run: Run) -> Run:
-    return run.without("model", "training", "score", "gate", "release")
+def _files(run: Run) -> object:
+    """With the ledger's decisions, which change what the same files give."""
+    files = data_digest(run)
+    return files, ledger_of(run).revision_for(screening_key(run, files))
 
 
-def _withdrawn(run: Run) -> list[int]:
+def _origins(run: Run) -> object:
     """A warm start from a version that has since been rolled back is not to be reused."""
-    return [manifest.version for manifest in Store(run.serving_folder).withdrawn()]
+    withdrawn = [manifest.version for manifest in Store(run.serving_folder).withdrawn()]
+    return withdrawn, run.config.model.custom_digest()
 
 
 def _live(run: Run) -> object:
-    live = Store(run.serving_folder).live()
-    return live and (live.version, live.keys.model)
+    store = Store(run.serving_folder)
+    live, version = store.live(), store.live_version()
+    return version and (version, live and live.keys.model, store.damage(version))
 
 
 STEPS = (
-    Step("ingest", (), _for_data, IngestSummary, data_digest),
-    Step("sample_space", ("ingest",), _for_data, SpaceSummary),
-    Step("validate", ("ingest",), _for_data, Findings),
-    Step("features", ("ingest", "sample_space"), _for_data),
+    Step("ingest", (), Run.for_data, IngestSummary, _files),
+    Step("sample_space", ("ingest",), Run.for_data, SpaceSummary),
+    Step("validate", ("ingest", "sample_space"), Run.for_data, Findings),
+    Step("features", ("ingest", "sample_space"), Run.for_data),
     Step(
         "train",
-        ("ingest", "sample_space", "features"),
+        ("ingest", "sample_space", "validate", "features"),
         lambda run: run.without("score", "gate"),
         TrainSummary,
-        _withdrawn,
+        _origins,
     ),
-    Step("export", ("ingest", "features", "train"), lambda run: run.without("gate")),
+    Step(
+        "export",
+        ("ingest", "features", "train"),
+        lambda run: run.without("gate"),
+        watches=lambda run: Store(run.serving_folder).input_names(),
+    ),
     Step(
         "evaluate",
-        ("ingest", "sample_space", "validate", "features", "export"),
+        ("ingest", "sample_space", "features", "export"),
         lambda run: run,
         Verdict,
         _live,

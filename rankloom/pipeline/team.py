@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from rankloom.components.run import Run
 from rankloom.components.train.workers import cluster
+from rankloom.data.checksums import find_damage
 from rankloom.errors import InputError
 from rankloom.pipeline.direct import Folders, folder_of, run_directly
 from rankloom.pipeline.steps import STEP_BY_NAME, STEPS
@@ -37,7 +38,7 @@ def leading() -> Iterator[None]:
 
 def lead(run: Run, folders: Folders) -> None:
     run_directly(run, folders, _BEFORE)
-    if not folder_of(_TRAIN, run, folders).exists():
+    if find_damage(folder_of(_TRAIN, run, folders)):
         _meet(train=True)
     run_directly(run, folders, _FROM_TRAIN)
 

@@ -1,5 +1,6 @@
 """The steps as TFX components. They differ only in name and inputs, so one wrapper serves all."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,8 @@ class StepExecutor(base_executor.BaseExecutor):
         exec_properties: dict[str, Any],
     ) -> None:
         output = Path(output_dict[OUTPUT][0].uri)
-        output.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(output, ignore_errors=True)  # New metadata gives out old numbers again.
+        output.mkdir(parents=True)
         inputs = {name: Path(artifacts[0].uri) for name, artifacts in input_dict.items()}
         run = Run.model_validate_json(exec_properties["run"])
         STEP_BY_NAME[exec_properties["step"]].execute(run, output, inputs)

@@ -1,5 +1,8 @@
 """Runs the TFX pipeline on this machine, with lineage and caching in ML Metadata."""
 
+import contextlib
+import shutil
+import sqlite3
 import uuid
 from pathlib import Path
 
@@ -10,6 +13,8 @@ from tfx.orchestration import metadata, pipeline
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
 from rankloom.components.run import Run
+from rankloom.console import say
+from rankloom.data.checksums import find_damage
 from rankloom.pipeline.direct import Folders
 from rankloom.pipeline.steps import STEP_BY_NAME, Step
 from rankloom.pipeline.tfx_components import build_components
@@ -23,7 +28,10 @@ def run_on_tfx(run: Run, folders: Folders) -> None:
         stamp = step.stamp(run) if step.is_cached else uuid.uuid4().hex
         return {"run": step.narrow(run).model_dump_json(), "stamp": stamp}
 
-    connection = metadata.sqlite_metadata_connection_config(str(run.home / "metadata.sqlite"))
+    path = run.home / "metadata.sqlite"
+    _remove_damaged_folders(run.home)
+    _set_aside_if_damaged(path)
+    connection = metadata.sqlite_metadata_connection_config(str(path))
     try:
         LocalDagRunner().run(
             pipeline.Pipeline(
@@ -36,6 +44,23 @@ def run_on_tfx(run: Run, folders: Folders) -> None:
         )
     finally:
         _read_last_run(ml_metadata.MetadataStore(connection), folders)
+
+
+def _remove_damaged_folders(home: Path) -> None:
+    """TFX reuses any folder that still exists."""
+    for folder in list(filter(find_damage, home.glob("steps/*/folder/*"))):
+        shutil.rmtree(folder)
+
+
+def _set_aside_if_damaged(path: Path) -> None:
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            is_whole = database.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+    except sqlite3.DatabaseError:
+        is_whole = False
+    if not is_whole:
+        aside = path.replace(path.with_suffix(".damaged"))
+        say(f"{path} was damaged, and is now {aside.name}. Lineage starts afresh.", "yellow")
 
 
 def _read_last_run(store: ml_metadata.MetadataStore, folders: Folders) -> None:

@@ -17,7 +17,7 @@ def features_of(folder, days, *overrides):
     logs.save_logs(folder, days=0)
     for number, frame in days.items():
         logs.save_day(folder, number, frame)
-    run = logs.make_run(folder, HISTORY, *overrides)
+    run = logs.make_run(folder, HISTORY, "gate.override=[collapse, label_rate]", *overrides)
     ingest, spaces = logs.run_until("sample_space", run).values()
     history.build_timelines(run, ingest, spaces, folder / "history")
     table = pa.concat_tables(read_part(part, ingest) for part in list_parts(ingest))
@@ -40,8 +40,9 @@ def test_rates_and_recent_items_match_a_plain_loop(tmp_path, monkeypatch, delay)
         own = space[(space.user == row.user) & (space.tab == row.tab)]
         like = (own.liked.sum() + 4 * space.liked.mean()) / (len(own) + 4) if len(own) else np.nan
         by_author = (earlier.item % 7 == row["item"] % 7).sum() or np.nan
+        by_author /= max(earlier.time.dt.day.nunique(), 1)
         np.testing.assert_allclose(got["history:user+tab:like"], like, rtol=1e-6)
-        np.testing.assert_equal(got["history:author:_rows"], by_author)
+        np.testing.assert_allclose(got["history:author:_rows"], by_author, rtol=1e-6)
         clicked = earlier[(earlier.user == row.user) & (earlier.click == 1)]["item"]
         assert (got[RECENT_ITEMS] or "") == ITEM_SEPARATOR.join(map(str, clicked[-3:]))
 

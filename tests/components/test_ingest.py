@@ -1,4 +1,5 @@
 import datetime
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,9 @@ import pytest
 
 from rankloom.components.ingest import parse, rows
 from rankloom.components.ingest.summary import IngestSummary
+from rankloom.components.run import day_of
 from rankloom.components.sample_space.summary import SpaceSummary, count, rate
+from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
 from tests import logs
 
@@ -142,8 +145,9 @@ def test_spaces_follow_sql_missing_labels_and_maturity(folder):
     train = pd.concat([logs.day(1), logs.day(2), third[100:]])
     assert count(summary.of("click", "train")) == 2300
     assert rate(summary.of("like", "train")) == pytest.approx(train[train.click == 1].liked.mean())
-    assert count(summary.of("like", "validation")) == logs.day(4).click.sum()
-    assert count(summary.of("like", "test")) == 0
+    # It is judged on its newest mature day, which is the other tasks' validation day.
+    assert count(summary.of("like", "validation")) == 0
+    assert count(summary.of("like", "test")) == logs.day(4).click.sum()
     fifth = logs.day(5).query("tab > 0")
     assert rate(summary.of("time", "test")) == pytest.approx((fifth.watched / fifth.tab).mean())
     assert not summary.chains  # Young clicks are outside the space of likes.
@@ -166,6 +170,8 @@ def test_spaces_follow_sql_missing_labels_and_maturity(folder):
         ("tasks.time={kind: regression, label: watched / tab}", "must be finite"),
         ("features.item.x={type: id, sql: nosuch(item)}", "feature 'x': .*nosuch"),
         ("features.context.watched=number", "Likely leak: 'watched' alone gives click"),
+        ("history.rates=[[user, watched]]", "Likely leak: 'watched' alone gives click"),
+        ("history.rates=[[user, click]]", "'click' is a label"),
         ("features.user.x={type: number, sql: length}", "List it under item"),
     ],
 )
@@ -177,3 +183,58 @@ def test_bad_input_is_named(folder, override, message):
 def test_a_leak_can_be_allowed_by_name(folder):
     run = logs.make_run(folder, "features.context.watched=number", "features.allow_leaks=watched")
     assert (logs.run_until("features", run)["features"] / "encoding.json").exists()
+
+
+def test_a_history_key_may_not_hold_what_a_label_is_computed_from(folder):
+    with pytest.raises(InputError, match=r"history.rates: 'click' reads 'click'"):
+        ingest(folder, "tasks.click.label=click = 1", "history.rates=[[user, click]]")
+
+
+@pytest.mark.parametrize(("bundle", "prices"), [(True, [1]), (False, [1, 2])])
+def test_a_bundled_table_is_joined_as_at_midnight_but_for_labels(folder, bundle, prices):
+    (folder / "tabs.csv").write_text("tab,since,price\n1,2026-01-01,1\n1,2026-01-05 12:00,2\n")
+    _, output = ingest(
+        folder,
+        f"data.tables.tabs={{path: tabs.csv, key: tab, time: since, bundle: {bundle}}}",
+        "features.context.price=number",
+        "tasks.paid={kind: regression, label: price * click}",
+    )
+    rows = logs.rows_of(output, splits=["test"]).query("tab == '1'")
+    assert sorted(set(rows.price)) == prices
+    assert (rows["sql:price"] == np.where(rows["_time"].dt.hour < 12, "1", "2")).all()
+
+
+@pytest.mark.parametrize(
+    ("others", "splits", "judged"),
+    [(0, [[1, 2, 3, 4], [5], [6]], [6]), (2, [[1, 2], [3], [4, 5, 6]], [4])],
+)
+def test_a_delayed_task_never_learns_the_day_that_judges_it(folder, others, splits, judged):
+    logs.save_day(folder, 6)
+    delays = "tasks.like.matures_after=2", f"tasks.click.matures_after={others}"
+    folders = logs.run_until("features", logs.make_run(folder, *delays))
+    summary = IngestSummary.load(folders["ingest"])
+    assert days_of(summary) == splits
+    assert summary.judged_days == {"click": list(map(january, judged)), "like": [january(4)]}
+    trained = [read_chunk(chunk) for chunk in list_chunks(folders["features"] / "train")]
+    for task, last in enumerate([splits[0][-1], min(splits[0][-1], 3)]):
+        days = np.concatenate([rows["days"][rows["masks"][:, task] > 0] for rows in trained])
+        assert day_of(int(days.max())) == january(last)
+
+
+@pytest.mark.parametrize("total", ["mean", "sum", None])
+def test_a_tables_column_that_was_computed_from_the_labels_stops_a_first_run(tmp_path, total):
+    random = np.random.default_rng(0)
+    quality = random.beta(2, 4, 600)
+    folder, days = logs.save_logs(tmp_path, days=0), []
+    for number in range(1, 6):
+        item = random.integers(600, size=800)
+        days.append(
+            logs.day(number).assign(item=item, click=1 * (random.random(800) < quality[item]))
+        )
+        logs.save_day(folder, number, days[-1])
+    clicks = pd.concat(days).groupby("item").click
+    known = clicks.agg(total).reindex(range(600)).to_numpy() if total else quality
+    pd.DataFrame({"item": range(600), "fame": known}).to_csv(folder / "items.csv", index=False)
+    run = logs.make_run(folder, "features.item={fame: number}")
+    with pytest.raises(InputError, match="'fame', in the table") if total else nullcontext():
+        logs.run_until("validate", run)

@@ -51,6 +51,11 @@ def test_the_first_seed_is_the_model_that_the_pipeline_would_ship(folder, run, c
     assert own["click"].values[0] == pytest.approx(shipped["click"].auc, abs=1e-4)
     assert own["watch"].values[0] == pytest.approx(shipped["watch"].mse, rel=1e-4)
     assert own["click"].values[0] != own["click"].values[1]
+    alone = compared(run, seeds=1).models["cgc"].ranking
+    for task in ("click", "watch"):
+        found, expected = alone[task].metrics, shipped[task].ranking
+        assert found.order.value == pytest.approx(expected.order.value, abs=1e-3)
+        assert found.ndcg.low == pytest.approx(expected.ndcg.low, abs=1e-3)
 
 
 def test_gains_are_signed_so_that_more_is_better(comparison):

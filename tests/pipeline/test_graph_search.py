@@ -77,7 +77,8 @@ def simulated_judge(monkeypatch, seed, helpful):
 
     monkeypatch.setattr(search, "run_trial", train)
     monkeypatch.setattr(search, "load_predictions", lambda trial, split: saved[trial])
-    held_out = {"validation": HeldOut(config, pa.table(columns))}
+    own = {"_is_held_out": np.ones(len(columns["_weight"]), bool)}
+    held_out = {"validation": HeldOut(config, pa.table(columns | own))}
     judge = search.Judge(SimpleNamespace(run=SimpleNamespace(config=config), held_out=held_out), 3)
     judge.limit = 1000
     return judge, saved

@@ -2,24 +2,31 @@
 
 import datetime
 import json
+import re
+import shlex
 import shutil
 from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
 from rankloom.components.evaluate import sampling
 from rankloom.components.export import step as export_step
 from rankloom.components.push.manifest import JUDGED, STATE
+from rankloom.components.push.step import Outcome
 from rankloom.components.push.store import Store
 from rankloom.components.train import step as train_step
 from rankloom.components.train.stored import build_model
 from rankloom.components.train.summary import TrainSummary
 from rankloom.errors import InputError, RunError
+from rankloom.pipeline import cli
+from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.run_history import read_runs
+from rankloom.pipeline.steps import STEPS
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")
@@ -81,40 +88,83 @@ def test_a_new_day_warm_starts_and_can_be_rolled_back(folder):
     )
     assert logs.command("rollback", folder / "work/serving/toy").returncode == 2
     status = logs.command("status", folder / "work/serving/toy").stdout
-    assert [line.split()[:2] for line in status.splitlines() if "click AUC" in line] == [
-        ["1", "live"],
-        ["2", "withdrawn"],
+    assert re.findall(r"^ *(\d) +(live|withdrawn)", status, re.M) == [
+        ("1", "live"),
+        ("2", "withdrawn"),
     ]
 
     logs.save_day(folder, 7)
     assert logs.train(folder, date=datetime.date(2026, 1, 6)).status == "withdrawn"
     assert logs.train(folder).version == 3
     assert start_of(folder, 3) == "warm start from version 1"
+    assert list(store(folder).live().data.quarantined) == [datetime.date(2026, 1, 6)]
 
 
-def shuffled(rows):
-    order = np.random.default_rng(0).permutation(len(rows))
-    return rows.assign(click=rows.click.to_numpy()[order], liked=rows.liked.to_numpy()[order])
-
-
-@pytest.mark.parametrize(
-    ("spoil", "checks"),
-    [
-        (shuffled, {"collapse"}),
-        (lambda rows: rows.assign(tab=1), {"schema", "drift"}),
-        (
-            lambda rows: rows[:100].assign(liked=0).drop(columns="user"),
-            {"volume", "label_rate", "schema"},
-        ),
-    ],
-    ids=["shuffled labels", "constant column", "few rows, no likes, no user"],
-)
-def test_a_bad_day_is_held_back(folder, spoil, checks):
-    logs.save_day(folder, 6, spoil(logs.day(6)))
+def test_a_bad_day_is_held_back_and_never_served(folder):
+    logs.save_day(folder, 6, logs.shuffled(logs.day(6)))
     outcome = logs.train(folder)
     assert (outcome.status, store(folder).versions()) == ("held back", [1])
-    assert checks <= failed(folder).keys()
-    assert "bound" in outcome.message
+    assert list(failed(folder)) == ["collapse"]
+    logs.save_day(folder, 7)
+    assert logs.train(folder).version == 2
+    assert [day.day for day in store(folder).live().data.all_days] == [1, 2, 3, 4, 5, 7]
+
+    # The command in the message works as it stands, and a lost work folder forgets nothing.
+    (folder / "work/pipelines/toy/ledger.json").unlink()
+    status = ["status", str(folder / "work/serving/toy"), "--json"]
+    found = json.loads(invoke(*status))
+    assert [d["day"] for d in found["ledger"] if d["status"] != "accepted"] == ["2026-01-06"]
+    assert found["live"]["version"] == 2 and 0 < found["live"]["hours"] < 1
+    assert found["versions"][1]["metrics"]["click"]["ranking"]["auc"]["low"] > 0.6
+    invoke(*shlex.split(outcome.message.splitlines()[-1])[1:])
+    assert {day["status"] for day in json.loads(invoke(*status))["ledger"]} == {"accepted"}
+
+
+def invoke(*arguments):
+    command = cli.rankloom.get_command(None, arguments[0])
+    return CliRunner().invoke(command, arguments[1:], catch_exceptions=False).stdout
+
+
+def test_a_rollback_during_a_run_stops_its_push(folder):
+    logs.save_day(folder, 6)
+    logs.train(folder)
+    logs.save_day(folder, 7)
+    run, folders = logs.make_run(folder), {}
+    run_directly(run, folders, STEPS[:-2])
+    invoke("rollback", str(folder / "work/serving/toy"), "--to", "1")
+    run_directly(run, folders, STEPS[-2:])
+    assert "continues version 2, which was rolled back" in Outcome.load(folders["push"]).message
+    assert store(folder).versions() == [1]
+
+
+def test_a_lasting_change_is_learned_on_its_third_night(folder):
+    def rekeyed(number):
+        rows = logs.day(number)
+        return rows.assign(item=(rows["item"] + 8) % logs.ITEMS)
+
+    outcomes = []
+    for number in (6, 7, 8):
+        logs.save_day(folder, number, rekeyed(number))
+        outcomes.append(logs.train(folder).status)
+    assert outcomes == ["held back", "held back", "pushed"]
+    later = rekeyed(9)
+    old, new = (api.Model(folder / f"work/serving/toy/{n}").score(later).click for n in (1, 2))
+    assert roc_auc_score(later.click, old) < 0.62 < 0.7 < roc_auc_score(later.click, new)
+
+
+def test_damage_is_mended_and_a_failure_after_the_push_is_no_error(folder, monkeypatch):
+    home = folder / "work/pipelines/toy"
+    for pattern in ("parsed/*/0.parquet", "runs/*.json", "steps/*/*/train/*", "ledger.json"):
+        for path in home.glob(pattern):
+            path.write_bytes(path.read_bytes()[:20])
+    next(folder.glob("work/serving/toy/1/variables/*.data*")).write_bytes(b"cut")
+    monkeypatch.setattr(Store, "prune", Mock(side_effect=OSError("No space left on device")))
+    assert (logs.train(folder).status, store(folder).versions()) == ("pushed", [1, 2])
+    verdict = read_runs(home)[-1].verdict
+    assert "has changed" in verdict.live_damage
+    assert any("recorded figure" in c.detail and c.status == "passed" for c in verdict.checks)
+    with pytest.raises(InputError, match="no earlier, whole version"):
+        store(folder).roll_back()
 
 
 def test_a_worse_model_is_held_back_overall_and_by_slice(folder):
@@ -200,7 +250,7 @@ def test_the_final_pass_is_served_and_the_judged_model_gates(folder):
 def test_labels_that_are_noise_are_not_pushed(tmp_path):
     logs.save_logs(tmp_path)
     for number in range(1, 6):
-        logs.save_day(tmp_path, number, shuffled(logs.day(number)))
+        logs.save_day(tmp_path, number, logs.shuffled(logs.day(number)))
     assert logs.train(tmp_path).status == "held back"
     assert "constant" in failed(tmp_path)
     assert store(tmp_path).versions() == []

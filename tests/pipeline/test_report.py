@@ -6,15 +6,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rankloom.components.check import Check
 from rankloom.components.evaluate.lists_report import ListsReport, Mix
-from rankloom.components.evaluate.verdict import Check, Verdict
+from rankloom.components.evaluate.verdict import Verdict
 from rankloom.components.ingest.summary import Counts, IngestSummary
 from rankloom.components.push.step import Outcome
 from rankloom.components.sample_space.summary import SpaceSummary
 from rankloom.components.train.summary import TrainSummary
 from rankloom.components.validate.findings import Findings
 from rankloom.config.loading import parse_config
+from rankloom.metrics.estimates import Measure
 from rankloom.metrics.off_policy import Estimate
+from rankloom.metrics.ranking import RankingMetrics
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.pipeline.report.charts import Chart, Series, round_ticks
 from rankloom.pipeline.report.page import templates
@@ -43,7 +46,9 @@ class Page(HTMLParser):
 def page(tmp_path):
     """Of a run that was held back, with markup wherever the logs or the config can put text."""
     config = parse_config(logs.SETTINGS | {"tasks": {"click": {"label": MARKUP}}})
-    metrics = {"click": TaskMetrics(rows=1234, auc=0.75, calibration_curve=[(0.1, math.nan)])}
+    ranking = RankingMetrics(requests=9, k=5, auc=Measure(value=0.625, low=0.6, high=0.65))
+    curve = [(0.1, math.nan)]
+    metrics = {"click": TaskMetrics(rows=1234, auc=0.75, calibration_curve=curve, ranking=ranking)}
     lists = ListsReport(
         auc=0.8,
         pointwise_auc=0.7,
@@ -67,6 +72,7 @@ def page(tmp_path):
             judged_share=0.05,
             metrics=metrics,
             slices={MARKUP: {MARKUP: metrics, "": {"click": TaskMetrics(rows=0)}}},
+            unknown={MARKUP: 0.25},
             lists=lists.model_dump(),
             checks=[Check.of("slices", MARKUP, True, MARKUP), Check.of("load", "x", False, "")],
         ),
@@ -86,7 +92,7 @@ def page(tmp_path):
         record.save(tmp_path)
     folders = dict.fromkeys(["ingest", "sample_space", "validate", "train", "evaluate"], tmp_path)
     outcome = Outcome(status="held back", message=MARKUP, version=4)
-    write_run_report(config, folders, outcome, tmp_path / "report.html")
+    write_run_report(config, folders, outcome, records[0], tmp_path / "report.html")
     return Page(tmp_path / "report.html")
 
 
@@ -99,7 +105,7 @@ def test_text_stays_text_and_nothing_is_fetched(page):
 def test_the_findings_are_on_the_page(page):
     expected = {"toy: held back", "Verdict: failed", "1 of 2 checks passed", "1,234", "0.7500"}
     expected |= {"missing", "12.5%", "0.2000 to 0.4000", "too little overlap"}
-    expected |= {"On a sample of 5% of the test rows."}
+    expected |= {"On a sample of 5% of the test rows.", "NDCG@5", "0.6250 ± 0.0250"}
     assert expected <= set(page.texts)
 
 

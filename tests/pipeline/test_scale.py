@@ -39,7 +39,7 @@ def test_the_data_steps_give_the_same_output_on_dask(tmp_path, monkeypatch):
         remote = logs.run_until("features", run)
         assert all(
             client.run(
-                lambda: "rankloom.components.ingest.step" in __import__("sys").modules
+                lambda: "rankloom.components.ingest.jobs" in __import__("sys").modules
             ).values()
         )
     pd.testing.assert_frame_equal(
@@ -133,5 +133,5 @@ def test_logs_and_the_serving_folder_may_be_on_s3(tmp_path, s3):
     assert not s3.exists("feed/serving/toy/2/variables/half")
     assert second.load().score(logs.day(7)).click.between(0, 1).all()
     assert night(6).outcome.status == "up to date"
-    assert store.roll_back() == (3, 1)
+    assert store.roll_back() == ([3], 1)
     assert night(6).outcome.status == "withdrawn"

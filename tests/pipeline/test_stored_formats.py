@@ -1,5 +1,7 @@
 """A work folder as format version 1 left it. Every later release must go on from it."""
 
+import datetime
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +10,9 @@ import pandas as pd
 import pytest
 
 from rankloom import api
+from rankloom.components.migrations import migrated
 from rankloom.components.push.store import Store
+from rankloom.config.root import Config
 from rankloom.pipeline.run_history import read_runs
 from tests import logs
 
@@ -36,3 +40,25 @@ def test_an_upgrade_alone_pushes_nothing(tmp_path):
     folder = logs.save_logs(tmp_path, days=5)
     shutil.unpack_archive(ARCHIVE, folder, filter="data")
     assert logs.train(folder, HISTORY).status == "up to date"
+
+
+def test_a_stored_config_opens_under_stricter_rules_and_without_a_dropped_key(tmp_path):
+    shutil.unpack_archive(ARCHIVE, tmp_path, filter="data")
+    path = tmp_path / "work/serving/toy/1/assets.extra/manifest.json"
+    stored = json.loads(path.read_text())
+    # Today's rules refuse each of these, as a later release may refuse what was once valid.
+    stored["config"]["gate"] |= {"volume": 7, "retired": True}
+    stored["config"]["features"]["item"]["length"]["buckets"] = 5000
+    stored["config"]["data"] |= {"exclude_days": ["2025-01-01"], "window_days": -1}
+    path.write_text(json.dumps(stored))
+    model = api.Model(tmp_path / "work/serving/toy")
+    assert model.manifest.config.data.exclude_days == [datetime.date(2025, 1, 1)]
+    expected = pd.read_csv(tmp_path / "scores.csv")
+    np.testing.assert_allclose(model.score(logs.day(5)[:20]), expected, atol=1e-5)
+
+
+def test_no_key_of_a_stored_config_is_lost(tmp_path):
+    """A key that is renamed needs a migration."""
+    shutil.unpack_archive(ARCHIVE, tmp_path, filter="data")
+    content = (tmp_path / "work/serving/toy/1/assets.extra/manifest.json").read_bytes()
+    assert Config.model_validate(migrated(content, "manifest", "")["config"]).name == "toy"

@@ -36,6 +36,7 @@ def test_runs_are_recorded_cached_and_see_every_change(tmp_path):
         "features",
         "ingest",
         "sample_space",
+        "validate",
     ]
 
     assert launch(logs.make_run(folder, "score=like"), _on_tfx).version == 2
@@ -52,5 +53,15 @@ def test_runs_are_recorded_cached_and_see_every_change(tmp_path):
     held = logs.command(*arguments)
     assert (held.returncode, held.stderr) == (3, "")
     assert "Held back by the gate. Version 2 stays live." in held.stdout
-    assert len(executed_by_last_run()) == len(STEPS)
+    assert "2026-01-05 is in quarantine" in held.stdout
     assert Store(str(folder / "work/serving/toy")).versions() == [1, 2]
+
+
+def test_damaged_folders_and_metadata_are_made_again(tmp_path, without_beam):
+    folder = logs.save_logs(tmp_path)
+    run = logs.make_run(folder, "score=1 - click")
+    assert launch(run, _on_tfx).status == "held back"
+    next(run.home.glob("steps/export/folder/*/saved_model.pb")).write_bytes(b"")
+    assert "falls with every task" in launch(run, _on_tfx).message
+    (run.home / "metadata.sqlite").write_bytes(b"\0" * 5000)
+    assert launch(logs.make_run(folder), _on_tfx).version == 1

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from rankloom.components.check import Check
 from rankloom.components.evaluate import lists_requests as sampling
 from rankloom.components.evaluate.lists_replay import (
     Replayed,
@@ -15,7 +16,6 @@ from rankloom.components.evaluate.lists_replay import (
 )
 from rankloom.components.evaluate.lists_report import ListsReport, Mix
 from rankloom.components.evaluate.lists_requests import NO_ROW, Requests
-from rankloom.components.evaluate.verdict import Check
 from rankloom.components.features.encode import load_encoding
 from rankloom.components.run import Run
 from rankloom.config.root import Config

@@ -1,18 +1,21 @@
 """Checks of the candidate against the live version, on rows that neither has trained on."""
 
-from collections.abc import Iterator
+import datetime
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from rankloom.components.evaluate.held_out import HeldOut, Predictions
-from rankloom.components.evaluate.model_checks import measured
-from rankloom.components.evaluate.verdict import Check
-from rankloom.components.push.manifest import Manifest
-from rankloom.components.run import day_number, day_of
-from rankloom.components.train.summary import TrainSummary
-from rankloom.serving.session import LoadedModel
-from rankloom.serving.signatures import INTERNAL
+from rankloom.components.check import Check
+from rankloom.components.evaluate.contestants import Live
+from rankloom.components.evaluate.held_out import HeldOut
+from rankloom.components.evaluate.order import check_gains
+from rankloom.components.evaluate.scoring import Predictions
+from rankloom.components.ingest.summary import IngestSummary
+from rankloom.components.run import day_number
+from rankloom.metrics.estimates import Measure
+from rankloom.metrics.tasks import Scored, TaskMetrics
 
 _SAME_TASK = {"label", "kind", "space"}
 
@@ -20,107 +23,144 @@ _SAME_TASK = {"label", "kind", "space"}
 @dataclass
 class Contest:
     rows: HeldOut
-    candidate: Predictions
-    live: Predictions
-    manifest: Manifest
-    learned: TrainSummary
-    lacking: list[str]
-    """The live model's features that the new config no longer provides."""
+    data: IngestSummary
+    live: Live
+    rises: Mapping[str, int]
+    """How the candidate's score moves with each task."""
+    rose_before: Mapping[str, int]
 
-    def checks(self) -> Iterator[Check]:
-        config, old, version = self.rows.config, self.manifest.config, self.manifest.version
-        if not config.data.time and (old.data.time or old.data.split != config.data.split):
-            reason = f"the split has changed, so version {version} may have trained on these rows"
-            yield Check.not_judged("regression", "all tasks", reason)
-            return
-        if self.lacking:
-            detail = f"version {version} was scored without {', '.join(self.lacking)}"
-            yield Check(name="regression", subject="features", status="warning", detail=detail)
-        fresh = ~np.isin(self.rows.days, list(map(day_number, self.learned.days)))
-        shared = []
-        for name, task in config.tasks.items():
-            before = old.tasks.get(name)
-            if before and before.model_dump(include=_SAME_TASK) == task.model_dump(
-                include=_SAME_TASK
-            ):
-                shared.append(name)
-            else:
-                yield Check.not_judged("regression", name, f"version {version} has no such task")
-        for name in shared:
-            check = self._compare("regression", name, name, fresh, config.gate.confidence)
-            yield check or Check.not_judged(
-                "regression", name, "too few rows are new to both models"
-            )
-            yield from self._collapse(name) if not self.lacking else ()
+    def __post_init__(self) -> None:
+        self._config, self._old = self.rows.config, self.live.manifest.config
+        self._gate, self._version = self._config.gate, self.live.manifest.version
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The tasks that mean the same in both."""
+        before = {
+            name: task.model_dump(include=_SAME_TASK) for name, task in self._old.tasks.items()
+        }
+        tasks = self._config.tasks.items()
+        return [n for n, task in tasks if before.get(n) == task.model_dump(include=_SAME_TASK)]
+
+    @property
+    def obstacle(self) -> str:
+        """Why the two cannot be compared row by row, if they cannot."""
+        new, old = self._config.data, self._old.data
+        if not new.time and (old.time or old.split != new.split):
+            return "the split has changed, so it may have trained on these rows"
+        return self.live.unscored
+
+    def fresh(self, task: str) -> np.ndarray:
+        """The rows whose label for this task the live model has not learned from."""
+        assert self.live.learned is not None
+        old = self.live.manifest.data
+        last, delay = old.last_day or datetime.date.max, self._old.tasks[task].matures_after
+        learned = {day_number(day) for day in self.live.learned.days if (last - day).days >= delay}
+        return ~np.isin(self.rows.days, list(learned - {*old.withheld_days().get(task, ())}))
+
+    def live_scored(self) -> dict[str, Scored]:
+        theirs = self.live.predictions
+        if theirs is None or self.obstacle:
+            return {}
+        return {task: self.rows.scored(task, theirs) for task in self.shared}
+
+    def checks(self, own: Predictions, metrics: Mapping[str, TaskMetrics]) -> Iterator[Check]:
+        for name in self._config.tasks.keys() - self.shared:
+            yield Check.not_judged("regression", name, f"version {self._version} has no such task")
+        compared = [] if self.obstacle else list(self.compare(own))
+        yield from compared
+        yield from self._slices(own) if not self.obstacle else ()
+        if self.obstacle:
+            detail = f"version {self._version} cannot be scored, as {self.obstacle}"
+            yield Check.warning("regression", "recorded figures", detail)
+        left = [task for task in self.shared if task not in {check.subject for check in compared}]
+        yield from self._against_records({task: metrics[task] for task in left})
+
+    def compare(self, own: Predictions, suffix: str = "") -> Iterator[Check]:
+        for task in self.shared:
+            confidence = self._confidence(len(self.shared))
+            if check := self._compare("regression", task + suffix, own, task, True, confidence):
+                yield check
+        against, gains = f"against version {self._version}", self.gains(own)
+        for check in check_gains(
+            self._config, self._old, gains, self.rises, self.rose_before, against
+        ):
+            yield check.model_copy(update={"subject": check.subject + suffix})
+
+    def gains(self, own: Predictions) -> dict[str, Measure]:
+        """In the score's order within requests, for each task that has enough of them."""
+        gains, theirs = {}, self.live.predictions
+        for task in self.shared if theirs and not self.obstacle else ():
+            assert theirs is not None
+            new, old = (self.rows.ranked(task, p, self.fresh(task)) for p in (own, theirs))
+            if len(new) >= self._gate.min_rows:
+                confidence = self._confidence(len(self.shared))
+                gains[task] = (new.order - old.order).measure(new.users, confidence)
+        return gains
+
+    def _confidence(self, checks: int) -> float:
+        """Bonferroni: the chance of any false alarm among the checks is that of one."""
+        return 1 - (1 - self._gate.confidence) / max(checks, 1)
+
+    def _slices(self, own: Predictions) -> Iterator[Check]:
         slices = list(self.rows.slices())
-        # Bonferroni: the chance of any false alarm among the slices is that of one check.
-        confidence = 1 - (1 - config.gate.confidence) / max(len(slices) * len(shared), 1)
+        confidence = self._confidence(len(slices) * len(self.shared))
         for column, value, among in slices:
-            for name in shared:
-                subject = f"{name}, {column} = {value}"
-                if check := self._compare("slices", subject, name, fresh & among, confidence):
+            for task in self.shared:
+                subject = f"{task}, {column} = {value}"
+                if check := self._compare("slices", subject, own, task, among, confidence):
                     yield check
 
     def _compare(
-        self, name: str, subject: str, task: str, among: np.ndarray, confidence: float
+        self,
+        name: str,
+        subject: str,
+        own: Predictions,
+        task: str,
+        among: np.ndarray | bool,
+        confidence: float,
     ) -> Check | None:
-        gate = self.rows.config.gate
-        candidate, live = (self.rows.scored(task, p, among) for p in (self.candidate, self.live))
-        if not candidate.has(gate.min_rows):
+        assert self.live.predictions is not None
+        among = among & self.fresh(task)
+        candidate, live = (self.rows.scored(task, p, among) for p in (own, self.live.predictions))
+        if not candidate.has(self._gate.min_rows):
             return None
-        tolerance = gate.tolerance if candidate.is_binary else gate.mse_tolerance
-        _, high, words = measured(candidate.gain_over(live), candidate, confidence)
+        gain = candidate.gain_over(live).measure(candidate.users, confidence)
         return Check.of(
             name,
             subject,
-            high < -tolerance,
+            gain.high < -self._tolerance(task),
             f"{candidate.metric_name} is {candidate.metric.value:.4f} against version "
-            f"{self.manifest.version}'s {live.metric.value:.4f}, a gain of {words}; bound "
-            f"{-tolerance}",
+            f"{self._version}'s {live.metric.value:.4f}, a gain of {gain:+}; bound "
+            f"{-self._tolerance(task)}",
         )
 
-    def _collapse(self, task: str) -> Iterator[Check]:
-        """Broken labels make both models tie, but the live one's own metric then falls."""
-        gate, before = self.rows.config.gate, self.manifest.verdict.metrics[task].lead
-        if before is None or before.low <= 0:
-            return
-        for day in np.unique(self.rows.days).tolist():
-            live = self.rows.scored(task, self.live, self.rows.days == day)
-            if live.has(gate.min_rows):
-                _, high, words = measured(live.lead, live, gate.confidence)
-                yield Check.of(
-                    "collapse",
-                    f"{task}, {day_of(day)}" if self.rows.config.data.time else task,
-                    high < gate.collapse * before.low,
-                    f"version {self.manifest.version}'s own {live.lead_name} is {words}; bound "
-                    f"{gate.collapse * before.low:.4f}; at its release {before.low:.4f} or more",
-                )
+    def _tolerance(self, task: str) -> float:
+        is_binary = self._config.tasks[task].kind == "binary"
+        return self._gate.tolerance if is_binary else self._gate.mse_tolerance
 
-
-def check_signatures(candidate: LoadedModel, live: LoadedModel, version: int) -> Check:
-    """TF Serving refuses a missing input and an extra one alike, so inputs must stay the same."""
-    changes = []
-    for name, old in sorted(live.signatures.items()):
-        if name.startswith((INTERNAL, "__")):
-            continue
-        if name not in candidate.signatures:
-            changes.append(f"{name} is gone")
-            continue
-        new = candidate.signatures[name]
-        before, after = (
-            {(key, x.dtype, str(x.tensor_shape)) for key, x in found.inputs.items()}
-            for found in (old, new)
+    def _against_records(self, metrics: Mapping[str, TaskMetrics]) -> Iterator[Check]:
+        """On other rows, so the two intervals must lie wholly apart."""
+        recorded, gains = self.live.manifest.verdict.metrics, {}
+        against = f"against version {self._version}'s recorded figure"
+        is_outdated = self.data.has_changed_since(self.live.manifest.data)
+        for task, own in metrics.items():
+            old = recorded[task]
+            if is_outdated or not (own.lead and old.lead):
+                reason = "no row is new to both models, and no recorded figure still holds"
+                yield Check.not_judged("regression", task, reason)
+                continue
+            name, bound = "AUC above 0.5" if own.auc else "R²", old.lead.low - self._tolerance(task)
+            detail = (
+                f"{name} is {own.lead.low:.4f} to {own.lead.high:.4f}, {against}; bound {bound:.4f}"
+            )
+            yield Check.of("regression", task, own.lead.high < bound, detail)
+            if (
+                own.ranking
+                and old.ranking
+                and self._config.request_column == self._old.request_column
+            ):
+                gains[task] = own.ranking.order.apart_from(old.ranking.order)
+        yield from check_gains(
+            self._config, self._old, gains, self.rises, self.rose_before, against
         )
-        if inputs := sorted({key for key, _, _ in before ^ after}):
-            changes.append(f"{name} adds, drops or changes the inputs {', '.join(inputs)}")
-        if outputs := sorted(old.outputs.keys() - new.outputs.keys()):
-            changes.append(f"{name} drops the outputs {', '.join(outputs)}")
-    if not changes:
-        return Check.of("signature", "callers", False, f"version {version}'s callers keep working")
-    return Check.of(
-        "signature",
-        "callers",
-        True,
-        f"against version {version}, {'; '.join(changes)}. Once callers are ready, run once with "
-        "--set gate.override=signature",
-    )

@@ -6,21 +6,15 @@ import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from rankloom.components.evaluate.held_out import Predictions
-from rankloom.components.evaluate.verdict import Check
+from rankloom.components.check import Check
+from rankloom.components.evaluate.scoring import Predictions
 from rankloom.config.release import Gate
-from rankloom.metrics.estimates import Estimate
 from rankloom.metrics.tasks import Scored
 from rankloom.serving.score import LARGEST_SCORE
 from rankloom.serving.session import LoadedModel
 
 MAX_UNDEFINED_SCORES = 0.5
-
-
-def measured(estimate: Estimate, scored: Scored, confidence: float) -> tuple[float, float, str]:
-    """The interval's ends, and the value with its interval in words."""
-    low, high = estimate.interval(scored.users, confidence)
-    return low, high, f"{estimate.value:.4f} (interval {low:.4f} to {high:.4f})"
+CALIBRATION_SLACK = 1.1
 
 
 def check_loads(model: LoadedModel) -> Check:
@@ -45,10 +39,26 @@ def check_finite(subject: str, predictions: Predictions) -> Check:
     )
 
 
+def check_judged(tasks: Mapping[str, Scored], gate: Gate) -> Check:
+    """A model of which nothing is known must not replace one that works."""
+    judged = [name for name, scored in tasks.items() if scored.has(gate.min_rows)]
+    nothing = (
+        f"no task has {gate.min_rows} test rows (of each class, if binary). Raise "
+        "data.split.test_days, or lower gate.min_rows"
+    )
+    return Check.of("judged", "all tasks", not judged, ", ".join(judged) or nothing)
+
+
 def check_constant(
-    tasks: Mapping[str, Scored], training_means: Mapping[str, float], gate: Gate
+    tasks: Mapping[str, Scored],
+    live: Mapping[str, Scored],
+    training_means: Mapping[str, float],
+    gate: Gate,
 ) -> Iterator[Check]:
-    """No task may clearly lose to its training mean, and at least one must clearly beat it."""
+    """No task may clearly lose to its training mean, and at least one must clearly beat it.
+
+    A loss that the live model shares is no reason to keep the live model.
+    """
     winners, details = [], []
     for name, scored in tasks.items():
         if not scored.has(gate.min_rows):
@@ -58,32 +68,55 @@ def check_constant(
             yield Check.not_judged("constant", name, reason + (" of each class" * scored.is_binary))
             continue
         baseline = scored.constant(training_means[name]).loss
-        excess = scored.loss - baseline
-        low, _, words = measured(excess, scored, gate.confidence)
+        excess, lead = (
+            estimate.measure(scored.users, gate.confidence)
+            for estimate in (scored.loss - baseline, scored.lead)
+        )
+        is_no_worse = name in live and (
+            (scored.loss - live[name].loss).interval(scored.users, gate.confidence).low <= 0
+        )
         loss = "log loss" if scored.is_binary else "MSE"
-        detail = f"{loss} minus a constant prediction's ({baseline.value:.4f}) is {words}; bound 0"
-        yield Check.of("constant", name, low > 0, detail)
-        lead, _, words = measured(scored.lead, scored, gate.confidence)
-        winners += [name] if excess.value < 0 and lead > 0 else []
-        details.append(f"{name}: {loss} {excess.value:+.4f}, {scored.lead_name} {words}")
+        detail = f"{loss} minus a constant's ({baseline.value:.4f}) is {excess}; bound 0"
+        check = Check.of("constant", name, excess.low > 0, detail)
+        yield check.excused("warning", "the live model is no better") if is_no_worse else check
+        winners += [name] if (excess.value < 0 or is_no_worse) and lead.low > 0 else []
+        details.append(f"{name}: {loss} {excess.value:+.4f}, {scored.lead_name} {lead}")
     if details:
         found = f"clearly better than a constant: {', '.join(winners)}"
         missing = f"no task is clearly better than a constant prediction. {'; '.join(details)}"
         yield Check.of("constant", "all tasks", not winners, found if winners else missing)
 
 
-def check_calibration(tasks: Mapping[str, Scored], gate: Gate, suffix: str = "") -> Iterator[Check]:
+def is_miscalibrated(scored: Scored, gate: Gate) -> bool:
+    if scored.labels.min() < 0:  # A ratio then means nothing.
+        return False
+    low, high = scored.calibration.interval(scored.users, gate.confidence)
+    return low > gate.calibration or high < 1 / gate.calibration
+
+
+def check_calibration(
+    tasks: Mapping[str, Scored], rivals: Mapping[str, Scored], gate: Gate, suffix: str = ""
+) -> Iterator[Check]:
+    """`rivals` are of the model that would serve otherwise. One as far off excuses this one."""
     for name, scored in tasks.items():
-        # A ratio means nothing for a label that can be negative.
-        if scored.has(gate.min_rows) and scored.labels.min() >= 0:
-            low, high, words = measured(scored.calibration, scored, gate.confidence)
-            yield Check.of(
-                "calibration",
-                name + suffix,
-                low > gate.calibration or high < 1 / gate.calibration,
-                f"predicted over observed is {words}; bounds {1 / gate.calibration:.2f} to "
-                f"{gate.calibration:.2f}; observed mean {scored.observed.value:.4f}",
-            )
+        if not scored.has(gate.min_rows) or scored.labels.min() < 0:
+            continue
+        ratio = scored.calibration.measure(scored.users, gate.confidence)
+        check = Check.of(
+            "calibration",
+            name + suffix,
+            is_miscalibrated(scored, gate),
+            f"predicted over observed is {ratio}; "
+            f"bounds {1 / gate.calibration:.2f} to {gate.calibration:.2f}; observed mean "
+            f"{scored.observed.value:.4f}",
+        )
+        is_excused = name in rivals and _factor(scored) <= CALIBRATION_SLACK * _factor(rivals[name])
+        yield check.excused("warning", "the model before it is no better") if is_excused else check
+
+
+def _factor(scored: Scored) -> float:
+    ratio = max(scored.calibration.value, 1e-12)
+    return max(ratio, 1 / ratio)
 
 
 def check_agreement(final: Predictions, judged: Predictions, gate: Gate) -> Check:

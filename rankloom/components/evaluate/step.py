@@ -1,115 +1,207 @@
-"""Evaluate: scores the export on the test rows as TF Serving would load it, and gives a verdict."""
+"""Evaluate: scores the export as TF Serving would load it, beside the live version, and decides."""
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from rankloom.components.evaluate import model_checks
-from rankloom.components.evaluate.data_checks import NewDays
-from rankloom.components.evaluate.held_out import (
-    Contestant,
-    HeldOut,
-    Predictions,
-    predict_test_rows,
-)
+from rankloom.components.check import Check
+from rankloom.components.days.ledger import NIGHTS_TO_NORMAL, Ledger
+from rankloom.components.days.opening import ledger_of
+from rankloom.components.evaluate import model_checks, order, table_checks
+from rankloom.components.evaluate.contestants import Contestants, Live
+from rankloom.components.evaluate.held_out import HeldOut, JudgedRows
 from rankloom.components.evaluate.lists import check_channel_shares, evaluate_lists
-from rankloom.components.evaluate.live_checks import Contest, check_signatures
-from rankloom.components.evaluate.sampling import judged_share
-from rankloom.components.evaluate.verdict import Check, Verdict
+from rankloom.components.evaluate.live_checks import Contest
+from rankloom.components.evaluate.novelty import find_newcomers, unknown_shares
+from rankloom.components.evaluate.odd_days import find_odd_days
+from rankloom.components.evaluate.parity import check_parity
+from rankloom.components.evaluate.scoring import Predictions, Scorer
+from rankloom.components.evaluate.signature import check_signatures
+from rankloom.components.evaluate.verdict import Verdict
+from rankloom.components.features.encode import load_encoding
+from rankloom.components.ingest.originals import Originals
+from rankloom.components.ingest.schema import RowSchema
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.push.manifest import JUDGED, STATE
 from rankloom.components.push.store import Store
 from rankloom.components.run import Run
-from rankloom.components.sample_space.summary import SpaceSummary
 from rankloom.components.train.summary import TrainSummary
-from rankloom.components.validate.findings import Findings
+from rankloom.config.root import Config
 from rankloom.metrics.tasks import TaskMetrics
+from rankloom.models.features.encoder import Encoder
 from rankloom.serving.session import LoadedModel
 
 
 def evaluate(
-    run: Run,
-    output: Path,
-    ingest: Path,
-    sample_space: Path,
-    validate: Path,
-    features: Path,
-    export: Path,
+    run: Run, output: Path, ingest: Path, sample_space: Path, features: Path, export: Path
 ) -> None:
-    config, gate, data = run.config, run.config.gate, IngestSummary.load(ingest)
-    store, share = Store(run.serving_folder), judged_share(data.rows["test"])
-    live = store.live()
-    # A backfill is never pushed, and the live model has trained on its test rows.
-    rival = None if live is None or data.is_older_than(live.data) else live
     with contextlib.ExitStack() as stack:
-        served, judged = _load(export, stack)
-        models = {"judged": Contestant(judged, config)}
-        if served is not judged:
-            models["final"] = Contestant(served, config)
-        checks = [model_checks.check_loads(served)]
-        if rival:
-            version = stack.enter_context(store.opened(rival.version))
-            learned = TrainSummary.load(version / STATE)
-            folder = version / JUDGED if learned.has_final_pass else version
-            models["live"] = Contestant(stack.enter_context(LoadedModel(folder)), rival.config)
-            checks.append(check_signatures(served, models["live"].model, rival.version))
-        predictions = predict_test_rows(config, models, ingest, features, share)
-        lists = None
-        if config.lists:
-            live_model = models["live"].model if rival else None
-            lists = evaluate_lists(run, ingest, sample_space, features, judged, live_model)
-            if rival and config.lists.channel:
-                checks.append(check_channel_shares(lists, gate.channel_shares))
-
-    checks += [model_checks.check_finite(n, p) for n, p in predictions.items() if n != "live"]
-    rows, own = HeldOut.load(config, ingest, sample_space, share=share), predictions["judged"]
-    metrics, slices = {name: TaskMetrics(rows=0) for name in config.tasks}, {}
-    if all(np.isfinite(values).all() for values in own.values()):
-        metrics, slices = rows.metrics(own), rows.sliced_metrics(own)
-        checks += _check_alone(rows, predictions, TrainSummary.load(export / STATE))
-        if rival:
-            theirs = predictions["live"]
-            checks += Contest(
-                rows, own, theirs, rival, learned, models["live"].lacks(config)
-            ).checks()
-            if lists and "click" in theirs:
-                lists = lists.against_live(rows.scored("click", own), rows.scored("click", theirs))
-
-    known_days = rival.data.all_days if rival else []
-    spaces, findings = SpaceSummary.load(sample_space), Findings.load(validate)
-    for check in NewDays(config, data, spaces, findings, known_days).checks():
-        # With nothing live there is nothing to protect, and no telling what is usual.
-        checks.append(check if rival else check.excused("warning"))
-    checks = [c.excused("overridden") if c.name in gate.override else c for c in checks]
-    Verdict(
-        passed=all(check.status != "failed" for check in checks),
-        live_version=live.version if live else None,
-        judged_share=share,
-        metrics=metrics,
-        slices=slices,
-        lists=lists.model_dump() if lists else {},
-        checks=checks,
-    ).save(output)
+        evaluation = _Evaluation(run, ingest, sample_space, features, export, stack)
+        verdict, checks = evaluation.verdict, list(evaluation.checks())
+    ledger, data = evaluation.ledger, evaluation.data
+    checks = [_excused(check, run.config, ledger, data) for check in checks]
+    verdict.checks = [*data.checks, *checks]
+    # An older day that was found wanting tonight is left out, and holds nothing back.
+    verdict.checks = [c if c in checks else c.excused("warning") for c in verdict.checks]
+    verdict.passed = all(check.status != "failed" for check in verdict.checks)
+    verdict.save(output)
 
 
-def _check_alone(
-    rows: HeldOut, predictions: dict[str, Predictions], trained: TrainSummary
-) -> Iterator[Check]:
-    gate, own = rows.config.gate, predictions["judged"]
-    tasks = rows.by_task(own)
-    yield from model_checks.check_constant(
-        tasks, {t["name"]: t["mean"] for t in trained.tasks}, gate
-    )
-    yield from model_checks.check_calibration(tasks, gate)
-    if final := predictions.get("final"):
-        yield from model_checks.check_calibration(rows.by_task(final), gate, ", final pass")
-        yield model_checks.check_agreement(final, own, gate)
+def _excused(check: Check, config: Config, ledger: Ledger, data: IngestSummary) -> Check:
+    if check.name in config.gate.override:
+        return check.excused("overridden")
+    can_last = check.name in ("collapse", "label_rate", "channel_shares")
+    can_last |= check.subject.endswith(table_checks.NEW_VALUES)
+    nights = {h.last_day for h in ledger.earlier_holds(data.last_day) if check.name in h.failed}
+    if can_last and len(nights) + 1 >= NIGHTS_TO_NORMAL:
+        return check.excused(
+            "warning", f"that has lasted {NIGHTS_TO_NORMAL} nights, and is the normal"
+        )
+    return check
 
 
-def _load(export: Path, stack: contextlib.ExitStack) -> tuple[LoadedModel, LoadedModel]:
-    """The model to be served, and the one from before any final pass."""
-    served = stack.enter_context(LoadedModel(export))
-    has_judged = (export / JUDGED).exists()
-    return served, stack.enter_context(LoadedModel(export / JUDGED)) if has_judged else served
+class _Evaluation:
+    """Fills in the verdict's figures as `checks` is gone through."""
+
+    def __init__(
+        self,
+        run: Run,
+        ingest: Path,
+        sample_space: Path,
+        features: Path,
+        export: Path,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self.run, self.config, self.ledger = run, run.config, ledger_of(run)
+        self.folders, self.data = (ingest, sample_space, features), IngestSummary.load(ingest)
+        self.judged_rows = JudgedRows(ingest, self.data)
+        self.rows = HeldOut.load(self.config, self.judged_rows, sample_space)
+        self.contestants = Contestants(run, self.judged_rows, stack)
+        self.trained, self.encoder = (
+            TrainSummary.load(export / STATE),
+            Encoder(load_encoding(features)),
+        )
+        self.judged = self.served = Scorer(
+            stack.enter_context(LoadedModel(export)),
+            self.config,
+            RowSchema.load(ingest),
+            ingest / "tables",
+            features / "history",
+            self.data.last_day,
+        )
+        if (export / JUDGED).exists():  # From before the final pass.
+            self.judged = replace(
+                self.served, model=stack.enter_context(LoadedModel(export / JUDGED))
+            )
+        store = Store(run.serving_folder)
+        version, manifest = store.live_version(), store.live()
+        # A backfill is never pushed, and the live model has trained on its test rows.
+        is_rival = manifest and not self.data.is_older_than(manifest.data)
+        self.live = Live.open(store, manifest, stack) if manifest and is_rival else None
+        self.verdict = Verdict(
+            passed=False,
+            live_version=version,
+            live_damage=self.live.damage
+            if self.live and self.live.manifest.version == version
+            else None,
+            judged_share=self.judged_rows.share,
+            metrics={name: TaskMetrics(rows=0) for name in self.config.tasks},
+            checks=[],
+        )
+        if version and not (manifest and manifest.version == version):
+            self.verdict.live_damage = store.damage(version)
+
+    def checks(self) -> Iterator[Check]:
+        yield from self._check_export()
+        today = self.contestants.with_todays_tables(self.judged)
+        own = self.contestants.with_earlier_tables(self.judged) or today
+        yield model_checks.check_finite("judged", today)
+        if not all(
+            np.isfinite(values).all() for found in (own, today) for values in found.values()
+        ):
+            return
+        self.verdict.metrics = self.rows.metrics(own)
+        self.verdict.slices = self.rows.sliced_metrics(
+            own, find_newcomers(self.rows, self.folders[0])
+        )
+        rises, rose_before = self._directions(self.config), {}
+        contest = None
+        if self.live:
+            rose_before = self._directions(self.live.manifest.config)
+            self.contestants.score_live(self.live)
+            contest = Contest(self.rows, self.data, self.live, rises, rose_before)
+            yield from self._check_against_live(contest, own, today)
+        yield order.check_direction(self.config, self.verdict.metrics, rises, rose_before)
+        yield from self._check_tasks(own, today, contest)
+        yield from self._check_lists(own) if self.config.lists else ()
+
+    def _check_export(self) -> Iterator[Check]:
+        config, ingest, model = self.config, self.folders[0], self.served.model
+        yield (loads := model_checks.check_loads(model))
+        *_, newest = self.judged_rows.parts()
+        self.verdict.unknown = unknown_shares(config, self.encoder, newest)
+        self.verdict.match_rates = {
+            name: table_checks.match_rate(config, self.judged_rows, ingest / "tables", name)
+            for name in config.data.tables
+        }
+        if loads.status == "passed":
+            yield check_parity(self.served, Originals.load(ingest), newest["_file"][0].as_py())
+            if self.rows.requests is not None or config.data.item:
+                yield order.check_ties(model, newest)
+        if self.live:
+            yield check_signatures(model, config, self.served.schema, self.live)
+            rates = self.verdict.match_rates
+            yield from table_checks.check_tables(config, self.judged_rows, rates, self.live)
+
+    def _directions(self, config: Config) -> dict[str, int]:
+        typical = {name: scale.centre for name, scale in self.encoder.rules.scales.items()}
+        return order.directions(config, typical | self._training_means())
+
+    def _training_means(self) -> dict[str, float]:
+        return {task["name"]: task["mean"] for task in self.trained.tasks}
+
+    def _check_against_live(
+        self, contest: Contest, own: Predictions, today: Predictions
+    ) -> Iterator[Check]:
+        self.verdict.odd_days = list(find_odd_days(contest, own, self.ledger))
+        yield from (odd.check for odd in self.verdict.odd_days)
+        self.verdict.gains = contest.gains(own)
+        yield from contest.checks(own, self.verdict.metrics)
+        if today is not own and not contest.obstacle:
+            # Today's tables are the ones that will be served, and may be broken.
+            yield from contest.compare(today, ", with today's tables")
+
+    def _check_tasks(
+        self, own: Predictions, today: Predictions, contest: Contest | None
+    ) -> Iterator[Check]:
+        gate, tasks = self.config.gate, self.rows.by_task(own)
+        theirs = contest.live_scored() if contest else {}
+        if self.verdict.live_version:
+            yield model_checks.check_judged(tasks, gate)
+        yield from model_checks.check_constant(tasks, theirs, self._training_means(), gate)
+        yield from model_checks.check_calibration(tasks, theirs, gate)
+        if self.served is not self.judged:
+            final = self.contestants.with_todays_tables(self.served)
+            yield model_checks.check_finite("final", final)
+            judged = self.rows.by_task(today)
+            yield from model_checks.check_calibration(
+                self.rows.by_task(final), judged, gate, ", final pass"
+            )
+            yield model_checks.check_agreement(final, today, gate)
+
+    def _check_lists(self, own: Predictions) -> Iterator[Check]:
+        config, live = self.config, self.live
+        lists = evaluate_lists(
+            self.run, *self.folders, self.judged.model, live.model if live else None
+        )
+        if live and live.predictions and "click" in live.predictions:
+            both = (self.rows.scored("click", found) for found in (own, live.predictions))
+            lists = lists.against_live(*both)
+        self.verdict.lists = lists.model_dump()
+        if live and config.lists and config.lists.channel:
+            check = check_channel_shares(lists, config.gate.channel_shares)
+            has_changed = self.data.has_changed_since(live.manifest.data)
+            yield check.excused("warning", "the logs have changed too") if has_changed else check

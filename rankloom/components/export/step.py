@@ -9,6 +9,7 @@ from rankloom.components.features.groups import find_groups
 from rankloom.components.ingest.schema import RowSchema
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.push.manifest import EXTRAS, JUDGED, STATE
+from rankloom.components.push.store import Store
 from rankloom.components.run import Run, list_parts, read_part
 from rankloom.components.train.stored import (
     FINAL_WEIGHTS,
@@ -40,7 +41,8 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
     contents = bundle_contents(
         config, schema, encoder, ingest / "tables", features / "history", last_day
     )
-    lookups, description = list(map(Lookup, contents)), describe(config, schema, sides)
+    lookups = list(map(Lookup, contents))
+    description = describe(config, schema, sides, Store(run.serving_folder).input_names())
 
     def save(weights: Path, folder: Path) -> None:
         model = build_model(config, encoder.layout, TrainSummary.load(train).tasks)

@@ -85,6 +85,7 @@ def _accumulate(config: Config, events: Path, folder: Path, job: tuple[str, int]
         timeline = history.items_timeline(table, config.history.recent_items, delay, ITEM_SEPARATOR)
     else:
         timeline = history.sums_timeline(table, [t.matures_after for t in config.tasks.values()])
+        timeline = history.with_days(timeline) if name == _OVERALL else timeline
     write_part(folder / name / f"{partition}.parquet", timeline)
 
 

@@ -25,7 +25,7 @@ from rankloom.components.ingest.rows import with_crosses
 from rankloom.components.ingest.schema import RowSchema
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.run import Run, list_parts, read_part, write_part
-from rankloom.components.sample_space.labels import stacked, task_columns
+from rankloom.components.sample_space.labels import for_training, task_columns
 from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.data.tensors import write_tensors
@@ -40,6 +40,7 @@ class _Job:
     ingest: Path
     sample_space: Path
     output: Path
+    withheld: dict[str, list[int]]
 
     def read(self, part: str) -> pa.Table:
         config = self.config
@@ -55,8 +56,9 @@ def features(run: Run, output: Path, ingest: Path, sample_space: Path) -> None:
     config, scratch = run.config, output / "scratch"
     groups = find_groups(config, RowSchema.load(ingest))
     build_timelines(run, ingest, sample_space, output / "history")
-    job = _Job(config, ingest, sample_space, output)
-    share = SAMPLE_ROWS / IngestSummary.load(ingest).rows["train"]
+    data = IngestSummary.load(ingest)
+    job = _Job(config, ingest, sample_space, output, data.withheld_days())
+    share = SAMPLE_ROWS / data.rows["train"]
     parts = list_parts(ingest, ["train"])
     run.workers.map(functools.partial(_survey, job, share), parts)
     samples = [pq.ParquetFile(scratch / "sample" / part).read() for part in parts]
@@ -75,8 +77,11 @@ def _shuffled(part: str, rows: int) -> np.ndarray:
 
 def _survey(job: _Job, share: float, part: str) -> None:
     rows, scratch = job.read(part), job.output / "scratch"
+    size = math.ceil(share * len(rows))
+    # An id that only unshown candidates have would get an embedding that is never trained.
+    rows = rows.filter(for_training(rows, job.config.tasks, job.withheld)[1].any(axis=1))
     write_part(scratch / "counts" / part, count_tokens(job.config, rows))
-    sampled = _shuffled(part, len(rows))[: math.ceil(len(rows) * share)]
+    sampled = _shuffled(part, len(rows))[:size]
     write_part(scratch / "sample" / part, rows.take(sampled))
 
 
@@ -87,7 +92,7 @@ def _encoder(folder: Path) -> Encoder:
 
 def _encode(job: _Job, part: str) -> None:
     rows = job.add_history(job.read(part))
-    labels, masks = stacked(rows, job.config.tasks)
+    labels, masks = for_training(rows, job.config.tasks, job.withheld)
     tensors = encode_rows(_encoder(job.output), rows) | {
         "labels": labels,
         "masks": masks.astype(np.float32),

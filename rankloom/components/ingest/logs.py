@@ -1,10 +1,10 @@
 """Opens the logs and side tables that a config names, and checks that its columns exist."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankloom.components.ingest.cache import ParsedFile, parse_files
+from rankloom.components.ingest.cache import ParsedFile, all_parsed, try_parsing
 from rankloom.components.ingest.parse import Request
 from rankloom.components.ingest.schema import RowSchema, find_schema, has_column, unknown_column
 from rankloom.components.ingest.sources import (
@@ -23,7 +23,7 @@ from rankloom.config.root import Config, digest
 from rankloom.data.files import File, content_digest, find_files
 from rankloom.data.parallel import InProcess
 from rankloom.data.values import Column
-from rankloom.errors import InputError
+from rankloom.errors import FileError, InputError
 
 SAMPLED_FILES = 7
 
@@ -37,6 +37,16 @@ class Logs:
     notes: list[str]
     parsed: list[str]
     tables_digest: str
+    unused: list[ParsedFile]
+    """Those with no row of any day in use."""
+
+
+Chooser = Callable[[Sequence[Request], Sequence[ParsedFile | FileError]], list[ParsedFile]]
+"""Given what was asked of each log file and what came of it, returns those to use."""
+
+
+def every_file(_: Sequence[Request], tried: Sequence[ParsedFile | FileError]) -> list[ParsedFile]:
+    return all_parsed(tried)
 
 
 def find_logs(run: Run) -> tuple[dict[str | None, list[File]], dict[str, list[File]]]:
@@ -76,7 +86,9 @@ def split_sources(config: Config) -> dict[str, Source]:
     return {} if config.data.time else key_sources("data.split.by", by)
 
 
-def open_logs(run: Run, tables_folder: Path, limit: int | None = None) -> Logs:
+def open_logs(
+    run: Run, tables_folder: Path, limit: int | None = None, choose: Chooser = every_file
+) -> Logs:
     """With a limit, only about that many rows of the first and the last few files are read."""
     config, data = run.config, run.config.data
     check_no_label_is_a_feature(config, input_sources(config))
@@ -91,18 +103,29 @@ def open_logs(run: Run, tables_folder: Path, limit: int | None = None) -> Logs:
             split: files[:1] + files[1:][-SAMPLED_FILES:] for split, files in log_files.items()
         }
     by_row = not data.time and not split_sources(config)
-    requests = [Request(f, columns, by_row, limit) for files in log_files.values() for f in files]
+    types = {name.casefold(): column_type for name, column_type in data.types.items()}
+    of_logs = [
+        Request(file, columns, by_row, limit, data.time, types)
+        for files in log_files.values()
+        for file in files
+    ]
+    requests = list(of_logs)
     for name, files in table_files.items():
         wanted = columns_in([*sources, *own_sources(config, name).values()])
         requests += [Request(file, wanted) for file in files]
-    every_file = parse_files(requests, run.home, InProcess() if limit else run.workers)
-    parsed = iter(every_file)
-    logs = {split: [next(parsed) for _ in files] for split, files in log_files.items()}
-    tables = {name: [next(parsed) for _ in files] for name, files in table_files.items()}
-    every_log = [file for files in logs.values() for file in files]
-    for setting, found in {"data.logs": logs[None], **tables}.items():
-        if not any(file.parsed.rows for file in found):
-            raise InputError(f"{setting}: no rows in {', '.join(f.file.url for f in found[:3])}.")
+    tried = try_parsing(requests, run.home, InProcess() if limit else run.workers)
+    parsed = {found.file.url: found for found in tried if isinstance(found, ParsedFile)}
+    of_tables = iter(all_parsed(tried[len(of_logs) :]))
+    tables = {name: [next(of_tables) for _ in files] for name, files in table_files.items()}
+    every_log = choose(of_logs, tried[: len(of_logs)])
+    chosen = {file.file.url: file for file in every_log}
+    logs = {
+        split: [chosen[file.url] for file in files if file.url in chosen]
+        for split, files in log_files.items()
+    }
+    for setting, files in {"data.logs": log_files[None], **table_files}.items():
+        if not any(file.url in parsed and parsed[file.url].parsed.rows for file in files):
+            raise InputError(f"{setting}: no rows in {', '.join(f.url for f in files[:3])}.")
     for source in own:
         for column in source.columns:
             if not has_column(every_log, column.name):
@@ -117,7 +140,10 @@ def open_logs(run: Run, tables_folder: Path, limit: int | None = None) -> Logs:
         schema=schema,
         columns=columns,
         notes=absent_columns(every_log, names),
-        parsed=[file.folder.name for file in every_file],
+        parsed=[file.folder.name for file in parsed.values()],
+        unused=[
+            parsed[url] for r in of_logs if (url := r.file.url) in parsed and url not in chosen
+        ],
         tables_digest=_digest_of(run, table_files.values()),
     )
 
@@ -139,7 +165,7 @@ def absent_columns(files: list[ParsedFile], names: set[str]) -> list[str]:
         if names and not any(
             has_column([file], name) for name in names - file.file.partitions.keys()
         ):
-            raise unknown_column("data.logs", min(names), [file])
+            raise FileError(str(unknown_column("data.logs", min(names), [file])), file.file.url)
     for name in sorted(names):
         if lacking := [file.file.url for file in filled if not has_column([file], name)]:
             notes.append(

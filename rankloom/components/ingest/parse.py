@@ -2,8 +2,8 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from rankloom.components.run import Record, write_part
+from rankloom.config.data import ColumnType
+from rankloom.data.derive import evaluate_sql, sql_columns
 from rankloom.data.files import File
 from rankloom.data.hashing import quick_row_hash, stable_row_hash
 from rankloom.data.readers import plain_copy, read_csv, read_jsonl, read_parquet
 from rankloom.data.sql import blaming
-from rankloom.data.types import Sighting, sight_types
+from rankloom.data.types import Sighting, as_timestamp, sight_types, widest
 from rankloom.data.values import SQL, Column, convert, tidied
 from rankloom.errors import InputError
 
@@ -42,10 +44,16 @@ class Parsed(Record):
     """By the folded name of each column that SQL reads."""
     shards: list[Shard] = []
     blank_rows: int = 0
+    days: dict[int, int] | None = None
+    """The rows of each day, before any filter. None if the times could not be told."""
 
     @property
     def rows(self) -> int:
         return sum(shard.rows for shard in self.shards)
+
+    def add_days(self, days: Mapping[int, int] | None) -> None:
+        is_known = self.days is not None and days is not None
+        self.days = dict(Counter(self.days) + Counter(days)) if is_known else None
 
     @functools.cached_property
     def folded_columns(self) -> set[str]:
@@ -60,6 +68,10 @@ class Request:
     """Whether `_hash` decides the split, and so must never change."""
     limit: int | None = None
     """Stop after about this many rows."""
+    time: str | None = None
+    """The SQL by which to count the rows of each day."""
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    """Those that the config gives, by folded name."""
 
     @property
     def wanted(self) -> set[str]:
@@ -67,12 +79,12 @@ class Request:
 
 
 def parse_file(request: Request, folder: Path) -> None:
-    parsed = Parsed()
+    parsed = Parsed(days={} if request.time else None)
     pending: list[pa.Table] = []
     with blaming(request.file.url):
         for raw in read_file(request.file, request.wanted, request.limit):
             parsed.columns = list(dict.fromkeys(parsed.columns + raw.column_names))
-            pending.append(_converted(raw, request))
+            pending.append(converted(without_blank_rows(raw, request.file), request))
             parsed.blank_rows += len(raw) - len(pending[-1])
             rows = sum(map(len, pending))
             if request.limit and parsed.rows + rows >= request.limit:
@@ -112,8 +124,7 @@ def read_file(file: File, wanted: Collection[str], limit: int | None = None) -> 
             yield table
 
 
-def _converted(raw: pa.Table, request: Request) -> pa.Table:
-    file = request.file
+def without_blank_rows(raw: pa.Table, file: File) -> pa.Table:
     own = [
         cells
         for cells, name in zip(raw, raw.column_names, strict=True)
@@ -122,6 +133,11 @@ def _converted(raw: pa.Table, request: Request) -> pa.Table:
     if all(cells.null_count for cells in own):
         # Spreadsheets save an empty row as a line of delimiters.
         raw = raw.filter(functools.reduce(pc.or_, map(pc.is_valid, own or raw.columns)))
+    return raw
+
+
+def converted(raw: pa.Table, request: Request) -> pa.Table:
+    file = request.file
     cells = {
         name.casefold(): values for name, values in zip(raw.column_names, raw, strict=True) if name
     }
@@ -131,13 +147,13 @@ def _converted(raw: pa.Table, request: Request) -> pa.Table:
         if column.name.casefold() in cells
     }
     used = cells if request.stable_hash else {column.name for column in wanted.values()}
-    cells |= {name: tidied(cells[name], file.read.missing) for name in used}
+    cells |= {name: tidied(cells[name], file.read.missing, file.read.decimal) for name in used}
     table = pa.table(cells)
     row_hash = (
         stable_row_hash(table, file.read.decimal) if request.stable_hash else quick_row_hash(table)
     )
-    converted = convert(table, wanted, file.read.decimal) if wanted else table.select([])
-    return pa.table({**dict(zip(wanted, converted, strict=True)), "_hash": row_hash})
+    values = convert(table, wanted, file.read.decimal) if wanted else table.select([])
+    return pa.table({**dict(zip(wanted, values, strict=True)), "_hash": row_hash})
 
 
 def _write_shard(pending: list[pa.Table], request: Request, parsed: Parsed, folder: Path) -> None:
@@ -152,3 +168,22 @@ def _write_shard(pending: list[pa.Table], request: Request, parsed: Parsed, fold
             known += [seen for seen in sight_types(table[column.key]) if seen.type not in types]
     parsed.shards.append(Shard(first_row=parsed.rows, rows=len(table), size=table.nbytes))
     write_part(folder / parsed.shards[-1].file_name, table)
+    if request.time:
+        parsed.add_days(_count_days(table, request.time, request.types, parsed))
+
+
+def _count_days(
+    table: pa.Table, time: str, given: Mapping[str, ColumnType], parsed: Parsed
+) -> dict[int, int] | None:
+    """By this file's own types, so that no other file can spoil the answer."""
+    names = [column.name.casefold() for column in sql_columns(time)]
+    if not parsed.sightings.keys() >= set(names):
+        return None
+    types = {name: widest(seen.type for seen in parsed.sightings[name]) for name in names}
+    try:
+        with blaming(time):
+            times = as_timestamp(evaluate_sql(table, time, {**types, **given}))
+    except InputError:
+        return None  # Ingest reports it, if the rows turn out to be needed.
+    counts = pc.value_counts(times.drop_null().cast(pa.date32()).cast(pa.int32()))
+    return {found["values"]: found["counts"] for found in counts.to_pylist()}

@@ -1,7 +1,8 @@
 """Turns parsed shards into rows: joins the side tables and evaluates the config's SQL."""
 
+import datetime
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +15,17 @@ import pyarrow.parquet as pq
 from rankloom.components.ingest.cache import ParsedFile
 from rankloom.components.ingest.parse import SHARD_BYTES, SHARD_ROWS, Shard
 from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import Source, filter_source, time_source
+from rankloom.components.ingest.sources import Source, filter_source, row_sources, time_source
+from rankloom.components.run import day_number
 from rankloom.config.root import Config
 from rankloom.data.derive import as_form, evaluate_sql
 from rankloom.data.joins import match_rows
 from rankloom.data.sql import blaming
 from rankloom.data.types import as_timestamp
-from rankloom.data.values import ID, Column, joined_key
+from rankloom.data.values import ID, Column, form_of, joined_key
 from rankloom.errors import InputError
+
+LAST_DAY = day_number(datetime.date.max)
 
 
 class Piece(NamedTuple):
@@ -71,6 +75,17 @@ def with_crosses(config: Config, rows: pa.Table) -> pa.Table:
     return rows
 
 
+def with_served_values(config: Config, rows: pa.Table) -> pa.Table:
+    """Gives each training-only feature the value that the export gives it."""
+    for name, feature in config.features.by_name.items():
+        if feature.serve_as is not None:
+            fixed = pa.repeat(feature.serve_as, len(rows)).cast(form_of(feature).arrow_type)
+            rows = rows.drop_columns([name] * (name in rows.column_names)).append_column(
+                name, fixed
+            )
+    return rows
+
+
 def place_of(rows: pa.Table, is_bad: np.ndarray) -> str:
     first = int(np.argmax(is_bad))
     return f"{rows['_file'][first].as_py()}, row {rows['_line'][first].as_py():,}"
@@ -85,9 +100,13 @@ class Rows:
     schema: RowSchema
     tables: Path | None = None
     """The folder of prepared side tables. Without it, every column is the rows' own."""
+    snapshot_day: int | None = None
+    """With one, a bundled table that is dated is joined as an export holds it: as at the start of
+    the row's day, and no later than at the start of this one."""
 
     def __post_init__(self) -> None:
         self._joins: dict[str, pa.Table] = {}
+        self._unmatched: dict[str, np.ndarray] = {}
         self._own = set(self.parsed.column_names)
 
     def value(self, source: Source) -> pa.ChunkedArray:
@@ -103,6 +122,17 @@ class Rows:
 
     def values(self, sources: Mapping[str, Source]) -> dict[str, pa.ChunkedArray]:
         return {name: self.value(source) for name, source in sources.items()}
+
+    def ingested(self) -> dict[str, pa.ChunkedArray]:
+        """Inputs are as serving will have them. What labels read is as it truly was."""
+        is_dated = any(table.time and table.bundle for table in self.config.data.tables.values())
+        served = replace(self, snapshot_day=LAST_DAY) if is_dated else self
+        values = {
+            name: (self if name.startswith("sql:") else served).value(source)
+            for name, source in row_sources(self.config).items()
+        }
+        self._unmatched |= served.unmatched()
+        return values | {name: self.parsed[name] for name in ("_file", "_line", "_hash")}
 
     def timestamps(self, source: Source) -> pa.ChunkedArray:
         values = self.value(source)
@@ -135,10 +165,11 @@ class Rows:
     def filtered(self, keep: np.ndarray) -> "Rows":
         if keep.all():
             return self
-        return Rows(self.parsed.filter(keep), self.config, self.schema, self.tables)
+        return replace(self, parsed=self.parsed.filter(keep))
 
-    def unmatched(self) -> dict[str, int]:
-        return {name: joined["_key"].null_count for name, joined in self._joins.items()}
+    def unmatched(self) -> dict[str, np.ndarray]:
+        """For each table that has been joined, which rows found no partner in it."""
+        return self._unmatched
 
     def _column(self, column: Column) -> pa.ChunkedArray:
         if column.key in self._own:
@@ -158,5 +189,10 @@ class Rows:
             table = pq.read_table(folder / f"{name}.parquet", partitioning=None)
             keys = joined_key([self._column(Column(key, ID)) for key in settings.key])
             times = self.time if settings.time else None
+            if times is not None and settings.bundle and self.snapshot_day is not None:
+                latest = pa.scalar(self.snapshot_day, pa.int32())
+                days = pc.min_element_wise(times.cast(pa.date32()).cast(pa.int32()), latest)
+                times = days.cast(pa.date32()).cast(times.type)
             self._joins[name] = table.take(match_rows(table, keys, times))
+            self._unmatched[name] = self._joins[name]["_key"].is_null().to_numpy()
         return self._joins[name]

@@ -1,12 +1,12 @@
 """Which file set each column comes from, and the type that SQL sees for it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rankloom.components.ingest.cache import ParsedFile
 from rankloom.components.ingest.sources import Source
 from rankloom.components.run import Record
 from rankloom.config.data import ColumnType, Data
-from rankloom.data.types import widest
+from rankloom.data.types import as_trained, widest
 from rankloom.errors import InputError, suggestion
 
 
@@ -25,6 +25,16 @@ class RowSchema(Record):
         """The one side table from which the whole of a value comes, if any."""
         origins = {self.tables.get(column.name.casefold()) for column in source.columns}
         return origins.pop() if len(origins) == 1 else None
+
+    def widened(self, files: Collection[ParsedFile]) -> "RowSchema":
+        """For scoring other files than those it was found from."""
+        types = {
+            name: as_trained(
+                trained, (s.type for f in files for s in f.parsed.sightings.get(name, []))
+            )
+            for name, trained in self.types.items()
+        }
+        return RowSchema(tables=self.tables, types=types)
 
 
 def find_schema(

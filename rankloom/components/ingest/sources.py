@@ -61,6 +61,7 @@ def row_sources(config: Config) -> dict[str, Source]:
         return inputs[name] if is_id else plain(setting, name)
 
     named = {"_user": ("data.user", data.user), "_item": ("data.item", data.item)}
+    named["_request"] = ("data.request", data.request)
     named |= {f"_slice:{name}": ("evaluation.slices", name) for name in config.evaluation.slices}
     sources = inputs | {key: identifier(at, name) for key, (at, name) in named.items() if name}
     expressions = {"data.weight": data.weight}
@@ -97,13 +98,16 @@ def survey_columns(config: Config) -> tuple[Column, ...]:
 
 
 def check_no_label_is_a_feature(config: Config, inputs: Mapping[str, Source]) -> None:
-    """A label that is a function of one column is given away by any feature of that column."""
+    """A label that is a function of one column is given away by any feature of that column, and
+    by the history of any key that holds it."""
+    history_keys = {column for key in config.history.rates for column in key}
     for name, task in config.tasks.items():
         label = {c.name.casefold() for c in derived(f"tasks.{name}.label", task.label).columns}
-        for feature in config.features.by_name.keys() & inputs.keys():
-            reads = {column.name.casefold() for column in inputs[feature].columns}
+        for given in sorted((config.features.by_name.keys() | history_keys) & inputs.keys()):
+            reads = {column.name.casefold() for column in inputs[given].columns}
             if len(label) == 1 and label <= reads:
+                section = "features" if given in config.features.by_name else "history.rates"
                 raise InputError(
-                    f"features: {feature!r} reads {label.pop()!r}, the label of task {name!r}. "
+                    f"{section}: {given!r} reads {label.pop()!r}, the label of task {name!r}. "
                     "Remove it."
                 )

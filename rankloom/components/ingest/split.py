@@ -1,28 +1,80 @@
 """Which days or rows train the model, and which are held out."""
 
 import datetime
-from collections.abc import Collection
+import itertools
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from rankloom.components.run import SPLITS, day_number, day_of
 from rankloom.config.data import Data, Split
+from rankloom.config.root import Config
 from rankloom.errors import InputError
 
 UNUSED = -1
+STRAY_VOLUME = 0.02
+"""A day with less than this share of a usual day's rows is only rows with a wrong time."""
+FUTURE_GAP = 30
 
 
-def days_in_window(found: Collection[int], data: Data, date: datetime.date | None) -> list[int]:
-    last = day_number(date) if date else max(found)
-    if last not in found:
-        raise InputError(
-            f"--date {date}: the logs have no rows for that day. They run from "
-            f"{day_of(min(found))} to {day_of(max(found))}. Run again once its files have arrived."
-        )
-    first = last - data.window_days + 1 if data.window_days else min(found)
-    excluded = set(map(day_number, data.exclude_days))
-    return sorted(day for day in found if first <= day <= last and day not in excluded)
+@dataclass(frozen=True)
+class Window:
+    """The days that a run may use, by their numbers."""
+
+    first: float
+    last: int
+    """--date, or else the newest day that is more than a few stray rows."""
+    is_open: bool
+    """Whether days after the last are looked at too."""
+    excluded: frozenset[int]
+
+    @classmethod
+    def of(cls, rows: Mapping[int, int], data: Data, date: datetime.date | None) -> "Window":
+        last = day_number(date) if date else newest_day(rows)
+        first = last - data.window_days + 1 if data.window_days else -math.inf
+        return cls(first, last, date is None, frozenset(map(day_number, data.exclude_days)))
+
+    def __contains__(self, day: int) -> bool:
+        return self.first <= day and (self.is_open or day <= self.last) and day not in self.excluded
+
+    def require_last(self, found: Collection[int]) -> None:
+        if self.last not in found and self.last not in self.excluded:
+            span = f"They run from {day_of(min(found))} to {day_of(max(found))}. " if found else ""
+            raise InputError(
+                f"--date {day_of(self.last)}: the logs have no rows for that day. {span}Run again "
+                "once its files have arrived."
+            )
+
+
+def future_days(days: Collection[int]) -> list[int]:
+    """Those that have not come yet, and lie past a long gap. Simulated logs have no gap."""
+    ordered, today = sorted(days), day_number(datetime.datetime.now(datetime.UTC).date())
+    for number, (before, day) in enumerate(itertools.pairwise(ordered), 1):
+        if day > today + 1 and day - before > FUTURE_GAP:
+            return ordered[number:]
+    return []
+
+
+def newest_day(rows: Mapping[int, int]) -> int:
+    """Passes over days that are only a few rows with a wrong time."""
+    days = rows.keys() - future_days(rows)
+    large = sorted(rows[day] for day in days)[-3:][0]
+    return max(day for day in days if rows[day] >= STRAY_VOLUME * large)
+
+
+def judged_days(
+    config: Config, days: Mapping[str, Collection[datetime.date]]
+) -> dict[str, list[datetime.date]]:
+    """For each task, the test days whose labels are mature, or else the newest days that are."""
+    every = sorted({day for found in days.values() for day in found})
+    judged = {}
+    for name, task in config.tasks.items():
+        mature = [day for day in every if (every[-1] - day).days >= task.matures_after]
+        in_test = [day for day in mature if day in days["test"]]
+        judged[name] = in_test or mature[1:][-config.data.split.test_days :]
+    return judged
 
 
 @dataclass(frozen=True)
@@ -33,9 +85,14 @@ class Splitter:
     split_of_day: dict[int, int] | None
 
     @classmethod
-    def by_days(cls, settings: Split, days: list[int]) -> "Splitter":
+    def by_days(cls, config: Config, days: list[int]) -> "Splitter":
+        settings = config.data.split
         validation = 0 if settings.validation else settings.validation_days
         test = 0 if settings.test else settings.test_days
+        # Days that are too young for every task can neither validate nor test.
+        delay = min(task.matures_after for task in config.tasks.values())
+        young = sum(day + delay > days[-1] for day in days)
+        test += young if 0 < test <= young else 0
         train = len(days) - validation - test
         if train < 1:
             raise InputError(

@@ -1,74 +1,65 @@
-"""Ingest: files in, one folder of Parquet parts a split out."""
+"""Ingest: files in, one folder of Parquet parts a split out. Days in quarantine stay out."""
 
+import datetime
 import functools
 import shutil
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from rankloom.components.ingest import keys
-from rankloom.components.ingest.logs import data_digest, open_logs, split_sources
-from rankloom.components.ingest.rows import Piece, Rows, grouped, pieces_of, read_pieces
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import key_sources, row_sources, survey_columns
-from rankloom.components.ingest.split import UNUSED, Splitter, days_in_window
+from rankloom.components.days.ledger import Ledger
+from rankloom.components.days.night import held_back, held_day, note_normal
+from rankloom.components.days.opening import open_ledger
+from rankloom.components.days.profile import read_profiles, watched_columns
+from rankloom.components.days.screening import Screening
+from rankloom.components.ingest import jobs, keys
+from rankloom.components.ingest.choice import Choice
+from rankloom.components.ingest.jobs import Job, Result
+from rankloom.components.ingest.logs import Logs, data_digest, open_logs
+from rankloom.components.ingest.originals import Originals
+from rankloom.components.ingest.rows import grouped, pieces_of
+from rankloom.components.ingest.split import Splitter, Window, future_days, judged_days
 from rankloom.components.ingest.summary import Counts, IngestSummary
-from rankloom.components.run import SPLITS, Run, day_of, list_parts, write_part
-from rankloom.config.root import Config, digest
-from rankloom.data.hashing import stable_row_hash
-from rankloom.data.joins import match_rows
-from rankloom.data.values import KEY_SEPARATOR, Column
-from rankloom.errors import InputError
-
-
-@dataclass(frozen=True)
-class _Job:
-    number: int
-    pieces: list[Piece]
-    named_split: str | None
-    config: Config
-    schema: RowSchema
-    columns: tuple[Column, ...]
-    output: Path
-
-    def load(self) -> tuple[Rows, np.ndarray]:
-        """The rows, and which of them pass the filter."""
-        parsed = read_pieces(self.pieces, self.columns)
-        rows = Rows(parsed, self.config, self.schema, self.output / "tables")
-        return rows, rows.passes_filter()
+from rankloom.components.keys import screening_key
+from rankloom.components.push.store import Store
+from rankloom.components.run import SPLITS, Run, day_number, day_of, list_parts
+from rankloom.config.root import digest
+from rankloom.errors import FileError, InputError
 
 
 def ingest(run: Run, output: Path) -> None:
-    config, data = run.config, run.config.data
-    if run.date and not data.time:
+    if run.date and not run.config.data.time:
         raise InputError("--date needs data.time in the config.")
-    files_digest = data_digest(run)
-    logs = open_logs(run, output / "tables")
-    groups = [(s, group) for s, files in logs.files.items() for group in grouped(pieces_of(files))]
-    jobs = [
-        _Job(number, pieces, split, config, logs.schema, logs.columns, output)
-        for number, (split, pieces) in enumerate(groups)
-    ]
-    scratch, splitter, window, straddling = output / "scratch", Splitter(data.split, None), [], None
-    surveys = run.workers.map(_survey, jobs) if data.time or data.drop_duplicates_by else []
-    if data.drop_duplicates_by:
-        keys.find_repeats(scratch / "keys", scratch / "repeats.parquet")
-    if data.time:
-        if not any(surveys):
-            raise InputError("data.where: no row passes the filter.")
-        window = days_in_window(set().union(*surveys), data, run.date)
-        free = [days for job, days in zip(jobs, surveys, strict=True) if not job.named_split]
-        splitter = Splitter.by_days(data.split, sorted(set().union(*free) & set(window)))
-        jobs = [job for job, days in zip(jobs, surveys, strict=True) if days & set(window)]
-        straddling = keys.straddling_lists(scratch / "lists") if config.lists else None
-    written = run.workers.map(functools.partial(_write, splitter, window, straddling), jobs)
-    shutil.rmtree(scratch, ignore_errors=True)
+    store, files_digest = Store(run.serving_folder), data_digest(run)
+    ledger, screened = open_ledger(store, run.home), screening_key(run, files_digest)
+    ledger.revision, ledger.screened = ledger.revision_for(screened), ""
+    choice = Choice(run, ledger, is_live=bool(store.versions()))
+    try:
+        while not _try_ingest(run, output, choice, files_digest):
+            shutil.rmtree(output / "scratch", ignore_errors=True)
+        ledger.screened = screened
+    finally:
+        ledger.save(run.home)
 
-    files = [file.parsed for found in logs.files.values() for file in found]
-    summary = IngestSummary.of(sum(written, Counts()), files, logs.notes)
+
+def _try_ingest(run: Run, output: Path, choice: Choice, files_digest: str) -> bool:
+    """False if a file turned out to be at fault. The next try decides what that means."""
+    try:
+        logs = open_logs(run, output / "tables", choose=choice)
+        groups = [(s, g) for s, files in logs.files.items() for g in grouped(pieces_of(files))]
+        work = [
+            Job(number, pieces, split, run.config, logs.schema, logs.columns, output)
+            for number, (split, pieces) in enumerate(groups)
+        ]
+        summary = (
+            _by_day(run, logs, work, choice) if run.config.data.time else _by_hash(run, logs, work)
+        )
+    except FileError as error:
+        if error.url in choice.errors or error.url not in choice.urls:
+            raise
+        choice.errors[error.url] = str(error)
+        return False
+    shutil.rmtree(output / "scratch", ignore_errors=True)
     for split in SPLITS:
         if not summary.rows[split]:
             raise InputError(
@@ -76,74 +67,91 @@ def ingest(run: Run, output: Path) -> None:
                 "Check data.split and data.where."
             )
     summary.exact_duplicates = keys.count_exact_duplicates([output / p for p in list_parts(output)])
-    summary.note_missing_days(data.exclude_days)
-    summary.data_digest = summary.rows_digest = files_digest
-    if data.time:
-        summary.rows_digest = digest(
-            summary.model_dump_json(include={"days", "checksums"}), logs.tables_digest
-        )
-    summary.parsed = logs.parsed
+    summary.notes += choice.notes
+    summary.note_missing_days(run.config.data.exclude_days)
+    summary.data_digest, summary.parsed = files_digest, logs.parsed
+    summary.rows_digest = summary.rows_digest or files_digest
+    summary.judged_days = judged_days(run.config, summary.days)
     summary.save(output)
     logs.schema.save(output)
+    Originals.of([f for files in logs.files.values() for f in files], logs.columns).save(output)
+    return True
 
 
-def _survey(job: _Job) -> set[int]:
-    """Returns the job's days, and writes the keys that have to be compared across jobs."""
-    data, scratch = job.config.data, job.output / "scratch"
-    rows, keep = replace(job, columns=survey_columns(job.config)).load()
-    name = f"{job.number}.parquet"
-    if data.drop_duplicates_by:
-        parts = rows.values(key_sources("data.drop_duplicates_by", data.drop_duplicates_by))
-        key = pc.binary_join_element_wise(*parts.values(), KEY_SEPARATOR)
-        numbers = {"group": np.full(len(keep), job.number), "row": np.arange(len(keep))}
-        write_part(scratch / "keys" / name, pa.table({**numbers, "key": key}).filter(keep))
-    if not data.time:
-        return set()
-    rows = rows.filtered(keep)
-    days = rows.required_days()
-    if job.config.lists:
-        lists = pa.table({"list": rows.value(row_sources(job.config)["_list"]), "day": days})
-        write_part(scratch / "lists" / name, lists)
-    return set(pc.unique(days).to_pylist())
+def _map(run: Run, work: Callable[[Job], Result], every: Sequence[Job]) -> list[Result]:
+    return run.workers.map(functools.partial(jobs.naming_the_file, work), every)
 
 
-def _write(splitter: Splitter, window: list[int], straddling: pa.Table | None, job: _Job) -> Counts:
-    config = job.config
-    rows, keep = job.load()
-    counts = Counts()
-    counts.left_out["data.where"] = int((~keep).sum())
-    if config.data.drop_duplicates_by:
-        repeats = keys.is_repeat(job.output / "scratch/repeats.parquet", job.number, len(keep))
-        counts.left_out["data.drop_duplicates_by"] = int(repeats.sum())
-        keep = keep & ~repeats
-    rows = rows.filtered(keep)
-    if job.named_split:
-        splitter = replace(splitter, split_of_day=dict.fromkeys(window, 0))
-    columns = rows.values(row_sources(config))
-    columns |= {name: rows.parsed[name] for name in ("_file", "_line", "_hash")}
-    if config.data.time:
-        days = rows.required_days()
-        if straddling is not None:
-            days = pc.coalesce(
-                straddling["day"].take(match_rows(straddling, columns["_list"])), days
-            )
-        columns |= {"_time": rows.time, "_day": days}
-        splits = splitter.of_days(days.to_numpy())
-    else:
-        by = rows.values(split_sources(config))
-        hashes = stable_row_hash(pa.table(by)) if by else columns["_hash"]
-        splits = splitter.of_hashes(hashes.to_numpy())
-    if job.named_split:
-        splits[splits != UNUSED] = SPLITS.index(job.named_split)
-    table = pa.table(columns)
-    for index, split in enumerate(SPLITS):
-        if part := table.filter(splits == index):
-            write_part(job.output / split / f"{job.number:05}.parquet", part)
-            counts.rows[split] = len(part)
-            if config.data.time:
-                daily = part.group_by("_day").aggregate([([], "count_all"), ("_hash", "sum")])
-                for found in daily.to_pylist():
-                    counts.days[split, day_of(found["_day"])] = found["count_all"]
-                    counts.checksums[day_of(found["_day"])] += found["_hash_sum"]
-    counts.unmatched.update(rows.unmatched())
-    return counts
+def _survey(run: Run, work: Sequence[Job]) -> list[Counter[int]]:
+    surveys = _map(run, jobs.survey, work)
+    if run.config.data.drop_duplicates_by:
+        scratch = work[0].output / "scratch"
+        keys.find_repeats(scratch / "keys", scratch / "repeats.parquet")
+    return surveys
+
+
+def _summary(logs: Logs, counts: Counts) -> IngestSummary:
+    files = [*(file for found in logs.files.values() for file in found), *logs.unused]
+    return IngestSummary.of(counts, [file.parsed for file in files], list(logs.notes))
+
+
+def _by_hash(run: Run, logs: Logs, work: Sequence[Job]) -> IngestSummary:
+    if run.config.data.drop_duplicates_by:
+        _survey(run, work)
+    built = _map(run, functools.partial(jobs.build, [], 0, None), work)
+    return _summary(logs, sum((counts for counts, _ in built), Counts()))
+
+
+def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: Choice) -> IngestSummary:
+    config, ledger = run.config, choice.ledger
+    surveys = _survey(run, work)
+    if not (found := sum(surveys, Counter())):
+        raise InputError("data.where: no row passes the filter.")
+    window, scratch = Window.of(found, config.data, run.date), work[0].output / "scratch"
+    window.require_last(found)
+    days = sorted(day for day in found if day in window)
+    free = {
+        day for job, own in zip(work, surveys, strict=True) if not job.named_split for day in own
+    }
+    work = [job for job, own in zip(work, surveys, strict=True) if own.keys() & days]
+    if not work:
+        raise InputError("data.exclude_days: no day of the window is left.")
+    straddling = keys.straddling_lists(scratch / "lists") if config.lists else None
+    built = _map(run, functools.partial(jobs.build, days, window.last, straddling), work)
+
+    profiles = read_profiles(scratch / "days", len(config.tasks))
+    ledger.unreadable = choice.unreadable
+    future = [day_of(day) for day in future_days(days) if day > window.last]
+    watched = watched_columns(config, logs.schema)
+    last = day_of(window.last)
+    checks = Screening(config, watched, profiles, ledger, last, future, choice.is_live).run()
+    quarantined = ledger.quarantined({*profiles, *ledger.unreadable})
+    accepted = [day for day in profiles if day not in quarantined]
+    numbers = list(map(day_number, accepted))
+    splitter = _splitter(run, ledger, [day for day in numbers if day in free], quarantined)
+    written = run.workers.map(functools.partial(jobs.split_by_day, splitter, numbers), work)
+
+    counts = sum([*(counts for counts, _ in built), *written], Counts())
+    counts.left_out["quarantine"] = sum(profiles[d].rows for d in quarantined if d in profiles)
+    for (table, day), rows in sum((unmatched for _, unmatched in built), Counter()).items():
+        counts.unmatched[table] += rows * (day not in quarantined)
+    summary = _summary(logs, counts + Counts())
+    summary.checksums = {day: profiles[day].checksum for day in accepted}
+    summary.rows_digest = digest(
+        summary.model_dump_json(include={"days", "checksums"}), logs.tables_digest
+    )
+    summary.quarantined, summary.checks = quarantined, checks
+    summary.held_day = held_day(run, ledger, summary)
+    note_normal(config, ledger, summary)
+    return summary
+
+
+def _splitter(
+    run: Run, ledger: Ledger, days: list[int], quarantined: dict[datetime.date, str]
+) -> Splitter:
+    try:
+        return Splitter.by_days(run.config, days)
+    except InputError:
+        # With the days in quarantine there would have been enough, unless this raises too.
+        Splitter.by_days(run.config, sorted([*days, *map(day_number, quarantined)]))
+        raise held_back(run, ledger, list(quarantined), "Too few days are left to train.") from None

@@ -5,9 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from rankloom.components.check import Check
 from rankloom.components.ingest.parse import Parsed
-from rankloom.components.run import SPLITS, Record
+from rankloom.components.ingest.split import newest_day
+from rankloom.components.run import SPLITS, Record, day_number
 from rankloom.console import say
+
+MOST_DAYS_SHOWN = 10
 
 
 @dataclass
@@ -18,7 +22,6 @@ class Counts:
     rows: Counter[str] = field(default_factory=Counter)
     days: Counter[tuple[str, datetime.date]] = field(default_factory=Counter)
     """Rows by split and day."""
-    checksums: Counter[datetime.date] = field(default_factory=Counter)
     unmatched: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Counts") -> "Counts":
@@ -38,7 +41,7 @@ class IngestSummary(Record):
     """By cause."""
     unmatched: dict[str, int]
     """By side table: the rows whose key it does not have."""
-    checksums: dict[datetime.date, int]
+    checksums: dict[datetime.date, int] = {}
     """Of each day's rows, to tell a day that has changed from one that has not."""
     exact_duplicates: int = 0
     data_digest: str = ""
@@ -48,6 +51,20 @@ class IngestSummary(Record):
     parsed: list[str] = []
     """The entries of the parse cache that were used."""
     notes: list[str]
+    quarantined: dict[datetime.date, str] = {}
+    """The days of the window that were left out, and why."""
+    checks: list[Check] = []
+    """What was found of the days that were new or had changed."""
+    held_day: datetime.date | None = None
+    """The night's own day, if it is in quarantine."""
+    judged_days: dict[str, list[datetime.date]] = {}
+    """By task. One whose labels mature late may be judged on days that other tasks train on."""
+    normal_since: datetime.date | None = None
+    """The first day of the lasting change that the newest day is part of."""
+    has_new_pattern: bool = False
+    """Whether such a change has altered which rows get a label, and not just how many."""
+    outdated: dict[str, list[datetime.date]] = {}
+    """By task, the days on which its labels were otherwise than they are now."""
 
     @classmethod
     def of(cls, counts: Counts, files: Sequence[Parsed], notes: list[str]) -> "IngestSummary":
@@ -66,7 +83,6 @@ class IngestSummary(Record):
             days=days,
             left_out={cause: count for cause, count in left_out.items() if count},
             unmatched=dict(sorted(counts.unmatched.items())),
-            checksums={day: total % 2**64 for day, total in sorted(counts.checksums.items())},
             notes=notes,
         )
 
@@ -78,12 +94,31 @@ class IngestSummary(Record):
     def last_day(self) -> datetime.date | None:
         return max(self.all_days, default=None)
 
+    def rows_of(self, day: datetime.date) -> int:
+        return sum(days.get(day, 0) for days in self.days.values())
+
+    def withheld_days(self) -> dict[str, list[int]]:
+        """By task, the days outside the test split that it is judged on, and so must not learn."""
+        found = {
+            task: [day_number(day) for day in days if day not in self.days["test"]]
+            for task, days in self.judged_days.items()
+        }
+        return {task: days for task, days in found.items() if days}
+
+    def has_changed_since(self, other: "IngestSummary") -> bool:
+        """Whether a lasting change has begun since."""
+        return bool(self.normal_since and other.last_day and other.last_day < self.normal_since)
+
     def is_older_than(self, other: "IngestSummary") -> bool:
-        return bool(self.last_day and other.last_day and self.last_day < other.last_day)
+        if not (self.last_day and other.last_day):
+            return False
+        # A stray row's day is no reason to stop at a version for good.
+        newest = newest_day({day_number(day): other.rows_of(day) for day in other.all_days})
+        return day_number(self.last_day) < newest
 
     def note_missing_days(self, excluded: Collection[datetime.date]) -> None:
         days = self.all_days
-        known = {*days, *excluded}
+        known = {*days, *excluded, *self.quarantined}
         span = (days[-1] - days[0]).days if days else 0
         gaps = [d for n in range(span) if (d := days[0] + datetime.timedelta(n)) not in known]
         if gaps:
@@ -101,5 +136,7 @@ class IngestSummary(Record):
             say(f"  exact duplicates, kept: {self.exact_duplicates:,} rows")
         for table, count in self.unmatched.items():
             say(f"  not found in table {table}, kept with missing values: {count:,} rows")
+        for day, reason in list(self.quarantined.items())[-MOST_DAYS_SHOWN:]:
+            say(f"  in quarantine, {day}: {reason}", "yellow")
         for note in self.notes:
             say(f"  {note}", "yellow")

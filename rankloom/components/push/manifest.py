@@ -1,24 +1,28 @@
 """What a version says about itself. Later releases must be able to read every format version."""
 
 import datetime
-import json
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError
+from pydantic import WrapValidator
 
+from rankloom.components.days.ledger import Ledger
 from rankloom.components.evaluate.verdict import Verdict
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.keys import Keys
+from rankloom.components.migrations import FORMAT_VERSION, migrated, stored_section
 from rankloom.components.run import Record
 from rankloom.config.root import Config
-from rankloom.errors import InputError
+from rankloom.errors import InputError, NewerFormatError
 
-FORMAT_VERSION = 1
 EXTRAS = "assets.extra"
 STATE = f"{EXTRAS}/state"
 """The train step's folder: the judged weights, the optimiser's state and the encoding."""
 JUDGED = f"{EXTRAS}/judged"
 """The SavedModel from before the final pass, if there was one."""
+
+
+def _as_stored(config: Any, _: object) -> Config:
+    return config if isinstance(config, Config) else stored_section(Config, config)
 
 
 class Manifest(Record):
@@ -29,27 +33,26 @@ class Manifest(Record):
     name: str
     version: int
     created: datetime.datetime
-    config: Config
+    config: Annotated[Config, WrapValidator(_as_stored)]
     data: IngestSummary
     """The data window: rows by split and day."""
     verdict: Verdict
     """Metrics and checks."""
     warm_started_from: int | None
     keys: Keys
+    ledger: Ledger = Ledger()
+    """As it stood at the release."""
+    has_checksums: bool = True
+    input_names: dict[str, str] = {}
+    """By column: the names that a version of format 1 gave its inputs, which later ones keep."""
 
     @classmethod
     def parse(cls, content: bytes, source: str) -> Self:
         try:
-            stored: dict[str, Any] = json.loads(content)
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{source} has format version {stored['format_version']}, and this Rankloom "
-                    f"reads up to {FORMAT_VERSION}. Upgrade it."
-                )
-            found = cls.model_validate(stored)
-            return found.model_copy(update={"keys": found.keys.renewed(found.config, found.data)})
-        except (json.JSONDecodeError, KeyError, ValidationError) as error:
+            found = cls.model_validate(migrated(content, "manifest", source))
+        except NewerFormatError:
+            raise
+        except ValueError as error:
             reason = str(error).partition("\n")[0]
-            raise InputError(
-                f"{source} is damaged ({reason}). Roll it back or remove it."
-            ) from None
+            raise InputError(f"{source} has a damaged manifest ({reason}).") from None
+        return found.model_copy(update={"keys": found.keys.renewed(found.config, found.data)})

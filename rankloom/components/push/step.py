@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from rankloom import __version__
+from rankloom.components.days.ledger import NIGHTS_TO_NORMAL, Hold, Ledger
+from rankloom.components.days.night import held_back, stays_live
+from rankloom.components.days.opening import command, open_ledger
 from rankloom.components.evaluate.verdict import Verdict
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.keys import Keys
@@ -36,7 +39,8 @@ class Outcome(Record):
 def known_outcome(store: Store, key: str) -> Outcome | None:
     """For a run or model key that a live or withdrawn version has already."""
     live = store.live()
-    if live and key in (live.keys.run, live.keys.model):
+    is_same = live and key in (live.keys.run, live.keys.model)
+    if live and is_same and live.version == store.live_version() and not store.damage(live.version):
         message = f"Up to date: {store.url}/{live.version} is this model."
         return Outcome(status="up to date", message=message, version=live.version)
     for manifest in store.withdrawn():
@@ -45,7 +49,7 @@ def known_outcome(store: Store, key: str) -> Outcome | None:
                 f"Not pushed: this model was rolled back as version {manifest.version}. New data "
                 "or a changed config will give another."
             )
-            return Outcome(status="withdrawn", message=message, version=live and live.version)
+            return Outcome(status="withdrawn", message=message, version=store.live_version())
     return None
 
 
@@ -53,14 +57,18 @@ def push(
     run: Run, output: Path, ingest: Path, train: Path, export: Path, evaluate: Path, **_: Path
 ) -> None:
     """The other folders are for the run's report, which on Kubeflow this step's pod writes."""
-    store, data, verdict = (
-        Store(run.serving_folder),
-        IngestSummary.load(ingest),
-        Verdict.load(evaluate),
-    )
-    keys = Keys.of(run, data)
-    outcome = known_outcome(store, keys.model) or _refusal(store, data, verdict)
+    store, data = Store(run.serving_folder), IngestSummary.load(ingest)
+    verdict, trained = Verdict.load(evaluate), TrainSummary.load(train)
+    keys, ledger = Keys.of(run, data), open_ledger(store, run.home)
+    outcome = known_outcome(store, keys.model)
+    if outcome and outcome.status == "up to date" and verdict.live_damage:
+        outcome = None  # A version of format 1 has no checksums, and shows it only when loaded.
+    outcome = outcome or _overtaken(store, ledger, data, trained)
     if outcome is None:
+        _enter_odd_days(ledger, verdict)
+        outcome = _held_back(run, ledger, data, verdict, trained) or _backfill(store, data)
+    if outcome is None:
+        ledger.holds = []
         manifest = Manifest(
             rankloom_version=__version__,
             name=run.config.name,
@@ -69,28 +77,89 @@ def push(
             config=run.config,
             data=data,
             verdict=verdict,
-            warm_started_from=TrainSummary.load(train).warm_started_from,
+            warm_started_from=trained.warm_started_from,
             keys=keys,
+            ledger=ledger,
+            input_names=store.input_names(),
         )
         version = store.publish(export, manifest, verdict.live_version)
-        store.prune(run.config.release.keep_versions)
-        outcome = Outcome(status="pushed", message=f"Pushed {store.url}/{version}", version=version)
+        outcome = pushed(store, version)
+    ledger.save(run.home)
     outcome.save(output)
+    if outcome.status == "pushed":
+        store.prune(run.config.release.keep_versions)
 
 
-def _refusal(store: Store, data: IngestSummary, verdict: Verdict) -> Outcome | None:
+def pushed(store: Store, version: int) -> Outcome:
+    return Outcome(status="pushed", message=f"Pushed {store.url}/{version}", version=version)
+
+
+def _overtaken(
+    store: Store, ledger: Ledger, data: IngestSummary, trained: TrainSummary
+) -> Outcome | None:
+    """For a model that has something of a version which was rolled back during the run."""
+    withdrawn = {manifest.version for manifest in store.withdrawn()}
+    parents = withdrawn & {trained.copied_from or trained.warm_started_from}
+    causes = [f"it continues version {version}, which was rolled back" for version in parents]
+    causes += [f"it has {day}, and {why}" for day, why in ledger.quarantined(data.all_days).items()]
+    if not causes:
+        return None
+    message = f"Not pushed: {causes[0]} during this run. Run it again."
+    return Outcome(status="withdrawn", message=message, version=store.live_version())
+
+
+def _enter_odd_days(ledger: Ledger, verdict: Verdict) -> None:
+    """Each goes into quarantine, unless it is the one that shows the change to be lasting."""
+    statuses = {(check.name, check.subject): check.status for check in verdict.checks}
+    for odd in verdict.odd_days:
+        entry, check = ledger.days[odd.day], odd.check
+        if statuses[check.name, check.subject] == "failed":
+            found = {"status": "quarantined", "by": "gate", "failed": [check], "can_last": True}
+            ledger.decide(
+                odd.day,
+                entry.model_copy(update=found | {"reason": f"{check.name}: {check.detail}"}),
+            )
+        elif statuses[check.name, check.subject] == "warning":
+            earlier = [
+                d for d, e in ledger.days.items() if e.by == "gate" and e.can_last and d < odd.day
+            ]
+            ledger.make_normal([*earlier[1 - NIGHTS_TO_NORMAL :], odd.day], [odd.task])
+            ledger.screened = ""
+
+
+def _held_back(
+    run: Run, ledger: Ledger, data: IngestSummary, verdict: Verdict, trained: TrainSummary
+) -> Outcome | None:
+    if verdict.passed:
+        return None
+    store, names = Store(run.serving_folder), sorted({check.name for check in verdict.failed})
+    hold = Hold(last_day=data.last_day, failed=names, was_warm=bool(trained.warm_started_from))
+    ledger.holds = [*ledger.earlier_holds(data.last_day), hold]
+    if days := list(ledger.quarantined(odd.day for odd in verdict.odd_days)):
+        message = str(held_back(run, ledger, days))
+    else:
+        lines = [f"Held back by the gate. {stays_live(store)}", *(f"  {c}" for c in verdict.failed)]
+        if not {"load", "finite"} & {*names}:
+            override = f"--set 'gate.override=[{', '.join(names)}]'"
+            lines.append(
+                f"Mend the cause. To push this model all the same, run once with {override}"
+            )
+        if trained.days and {"constant", "calibration", "regression"} & {*names}:
+            lines.append(
+                f"It trained up to {max(trained.days)}. data.exclude_days leaves a day out."
+            )
+        if verdict.live_damage:
+            lines.append(f"The live version is damaged. To go back: {command(run, 'rollback')}")
+        message = "\n".join(lines)
+    return Outcome(status="held back", message=message, version=store.live_version())
+
+
+def _backfill(store: Store, data: IngestSummary) -> Outcome | None:
     live = store.live()
-    version = live.version if live else None
-    if not verdict.passed:
-        stays = f"Version {version} stays live." if live else "Nothing is served yet."
-        reasons = "".join(f"\n  {check}" for check in verdict.checks if check.status == "failed")
-        return Outcome(
-            status="held back", message=f"Held back by the gate. {stays}{reasons}", version=version
-        )
-    if live and data.is_older_than(live.data):
-        message = (
-            f"Backfill to {data.last_day} finished and not pushed: version {version} has data to "
-            f"{live.data.last_day}."
-        )
-        return Outcome(status="backfill", message=message, version=version)
-    return None
+    if not (live and data.is_older_than(live.data)):
+        return None
+    message = (
+        f"Backfill to {data.last_day} finished and not pushed: version {live.version} has data to "
+        f"{live.data.last_day}."
+    )
+    return Outcome(status="backfill", message=message, version=store.live_version())

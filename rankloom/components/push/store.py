@@ -4,15 +4,16 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 import filelock
 import fsspec
 
 from rankloom.components.push.manifest import Manifest
+from rankloom.data.checksums import find_damage
 from rankloom.data.files import resolve
-from rankloom.errors import InputError, RunError
+from rankloom.errors import InputError, NewerFormatError, RunError
 
 MODEL_FILE = "saved_model.pb"
 WITHDRAWN = "withdrawn"
@@ -34,23 +35,54 @@ class Store:
         numbers = self._numbered(self._root)
         return [n for n in numbers if self._files.exists(f"{self._root}/{n}/{MODEL_FILE}")]
 
+    def live_version(self) -> int | None:
+        return max(self.versions(), default=None)
+
     def live(self) -> Manifest | None:
-        versions = self.versions()
-        return self.manifest(versions[-1]) if versions else None
+        """If the live version's manifest is damaged, the newest that can be read stands in."""
+        return next(self.newest_first(), None)
+
+    def input_names(self) -> dict[str, str]:
+        live = self.live()
+        return live.input_names if live else {}
+
+    def before(self, version: int) -> Manifest | None:
+        return next((found for found in self.newest_first() if found.version < version), None)
+
+    def newest_first(self) -> Iterator[Manifest]:
+        return self._readable(map(str, reversed(self.versions())))
 
     def withdrawn(self) -> list[Manifest]:
-        found = []
-        for number in self._numbered(f"{self._root}/{WITHDRAWN}"):
-            with contextlib.suppress(InputError):  # It may have been withdrawn for being damaged.
-                found.append(self.manifest(f"{WITHDRAWN}/{number}"))
-        return found
+        numbers = self._numbered(f"{self._root}/{WITHDRAWN}")
+        return list(self._readable(f"{WITHDRAWN}/{number}" for number in numbers))
+
+    def _readable(self, versions: Iterable[str]) -> Iterator[Manifest]:
+        for version in versions:
+            try:
+                yield self.manifest(version)
+            except NewerFormatError:
+                raise
+            except InputError:
+                continue
+
+    def damage(self, version: int) -> str | None:
+        """What is wrong with the version's files, in words."""
+        try:
+            if not self.manifest(version).has_checksums:
+                return None
+        except NewerFormatError:
+            raise
+        except InputError:
+            return "its manifest cannot be read"
+        with self.opened(version) as folder:
+            return find_damage(folder)
 
     def manifest(self, version: int | str) -> Manifest:
         source = f"{self.url}/{version}"
         try:
             content = self._files.cat_file(f"{self._root}/{version}/{Manifest.file_name}")
         except FileNotFoundError:
-            raise InputError(f"{source} has no manifest. Roll it back or remove it.") from None
+            raise InputError(f"{source} has no manifest.") from None
         return Manifest.parse(content, source)
 
     @contextlib.contextmanager
@@ -85,7 +117,7 @@ class Store:
             return version
 
     def _require_live(self, expected: int | None) -> None:
-        if (live := max(self.versions(), default=None)) != expected:
+        if (live := self.live_version()) != expected:
             raise RunError(f"Version {live} went live while this run was under way. Run it again.")
 
     def _stage_and_rename(self, model: Path, manifest: Manifest) -> None:
@@ -122,23 +154,38 @@ class Store:
             self._files.rm(target, recursive=True)
             raise
 
-    def roll_back(self) -> tuple[int, int]:
-        """Withdraws the live version. Returns its number and that of the one now live."""
+    def roll_back(self, to: int | None = None) -> tuple[list[int], int]:
+        """Withdraws the versions after `to`, or else those after the newest earlier one that is
+        whole. Returns their numbers, and that of the one now live."""
         with self._locked():
             versions = self.versions()
-            if len(versions) < 2:
-                raise InputError(f"{self.url} has no earlier version to go back to.")
-            source, target = (
-                f"{self._root}/{path}{versions[-1]}" for path in ("", f"{WITHDRAWN}/")
-            )
+            to = self._target(versions[:-1], to)
             self._files.makedirs(f"{self._root}/{WITHDRAWN}", exist_ok=True)
-            if self._is_local:
-                Path(source).rename(target)
-            else:
-                for path in self._files.find(source):
-                    self._files.cp_file(path, target + path.removeprefix(source))
-                self._remove(source)
-            return versions[-1], versions[-2]
+            # The oldest first, so that no server loads one of them on the way.
+            withdrawn = [version for version in versions if version > to]
+            for version in withdrawn:
+                self._move(f"{self._root}/{version}", f"{self._root}/{WITHDRAWN}/{version}")
+            return withdrawn, to
+
+    def _target(self, earlier: list[int], to: int | None) -> int:
+        if to is None:
+            to = next((version for version in reversed(earlier) if not self.damage(version)), None)
+            if to is None:
+                raise InputError(f"{self.url} has no earlier, whole version to go back to.")
+        elif to not in earlier:
+            kept = ", ".join(map(str, earlier)) or "none"
+            raise InputError(f"--to {to}: the earlier versions in {self.url} are: {kept}.")
+        elif damage := self.damage(to):
+            raise InputError(f"--to {to}: that version is damaged: {damage}.")
+        return to
+
+    def _move(self, source: str, target: str) -> None:
+        if self._is_local:
+            Path(source).rename(target)
+            return
+        for path in self._files.find(source):
+            self._files.cp_file(path, target + path.removeprefix(source))
+        self._remove(source)
 
     def prune(self, keep: int) -> None:
         """Removes what is older than the newest `keep` versions, and unfinished uploads."""

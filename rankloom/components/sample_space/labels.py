@@ -1,6 +1,6 @@
 """Each task's label and mask for a table of rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -33,8 +33,24 @@ def stacked(table: pa.Table, tasks: Iterable[str]) -> tuple[np.ndarray, np.ndarr
     return labels, masks
 
 
-def label_rows(rows: Rows, last_day: int | None = None) -> pa.Table:
-    """`_weight`, and each task's label and mask. Labels count as mature if there is no last day."""
+def for_training(
+    table: pa.Table, tasks: Collection[str], withheld: Mapping[str, list[int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `stacked`, without the labels that a delayed task is judged on."""
+    labels, masks = stacked(table, tasks)
+    for number, task in enumerate(tasks):
+        if days := withheld.get(task):
+            masks[:, number] &= ~np.isin(table["_day"], days)
+    return labels * masks, masks
+
+
+def label_rows(
+    rows: Rows, last_day: int | None = None, left_out: Mapping[str, list[int]] | None = None
+) -> pa.Table:
+    """`_weight`, and each task's label and mask. Labels count as mature if there is no last day.
+
+    `left_out` has, by task, the days that are outside its space.
+    """
     config, table = rows.config, rows.parsed
     shown = (
         np.isfinite(table["_position"].to_numpy()) if config.lists else np.ones(len(table), bool)
@@ -44,6 +60,8 @@ def label_rows(rows: Rows, last_day: int | None = None) -> pa.Table:
         eligible = shown
         if task.matures_after and last_day is not None:
             eligible = shown & (table["_day"].to_numpy() + task.matures_after <= last_day)
+        if days := (left_out or {}).get(name):
+            eligible = eligible & ~np.isin(table["_day"], days)
         columns[label_column(name)], columns[mask_column(name)] = _label_and_mask(
             rows, name, task, eligible
         )

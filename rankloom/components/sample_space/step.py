@@ -23,10 +23,7 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
     config = run.config
     if config.lists:
         check_lists(run, ingest)
-    last_day = IngestSummary.load(ingest).last_day
-    work = functools.partial(
-        _label_part, config, day_number(last_day) if last_day else 0, ingest, output
-    )
+    work = functools.partial(_label_part, config, IngestSummary.load(ingest), ingest, output)
     results = run.workers.map(work, list_parts(ingest))
     chains = set.intersection(*(found for _, found in results))
     summary = SpaceSummary(
@@ -51,11 +48,18 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
 
 
 def _label_part(
-    config: Config, last_day: int, ingest: Path, output: Path, part: str
+    config: Config, data: IngestSummary, ingest: Path, output: Path, part: str
 ) -> tuple[list[Tally], set[Chain]]:
     sql_columns = [name for name in row_sources(config) if name.startswith("sql:")]
     table = read_part(part, ingest, columns=[*sql_columns, "_file", "_line", "_day", "_position"])
-    labelled = label_rows(Rows(table, config, RowSchema.load(ingest)), last_day)
+    # A regression's labels from before a lasting change may be in other units.
+    outdated = {
+        task: list(map(day_number, days))
+        for task, days in data.outdated.items()
+        if config.tasks[task].kind == "regression"
+    }
+    last_day, withheld = day_number(data.last_day) if data.last_day else 0, data.withheld_days()
+    labelled = label_rows(Rows(table, config, RowSchema.load(ingest)), last_day, outdated)
     write_part(output / part, labelled)
     days = table["_day"].to_numpy() if config.data.time else np.zeros(len(table), np.int32)
     labels, masks = stacked(labelled, config.tasks)
@@ -67,7 +71,7 @@ def _label_part(
             tallies.append(
                 Tally(
                     task=name,
-                    split=Path(part).parent.name,
+                    split="test" if day in withheld.get(name, ()) else Path(part).parent.name,
                     day=day_of(day) if config.data.time else None,
                     rows=len(values),
                     total=values.sum(),

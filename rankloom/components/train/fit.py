@@ -20,6 +20,7 @@ from rankloom.components.train.traced import Steps
 from rankloom.components.train.workers import cluster
 from rankloom.config.training import Training
 from rankloom.console import progress_bar
+from rankloom.data.checksums import is_whole_archive
 from rankloom.data.tensors import Chunk, read_chunk
 from rankloom.errors import InputError
 from rankloom.models.learner import Learner
@@ -56,7 +57,7 @@ def fit(
     optimiser = optimiser or Optimiser(model, training)
     state, steps = State(model, optimiser), Steps(model, optimiser, read_chunk(train[0]))
     checkpoint = checkpoints and checkpoints / state.checkpoint_name(train, training)
-    if checkpoint and checkpoint.exists():
+    if checkpoint and is_whole_archive(checkpoint):
         state.load(checkpoint)
     count = steps_in_epoch(rows, training.batch_size, worker)
 

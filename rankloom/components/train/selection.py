@@ -17,15 +17,18 @@ def select_rows(
     folder: Path,
     new_days: Collection[datetime.date] = (),
     old_share: float = 1.0,
+    left_out: Collection[datetime.date] = (),
 ) -> Sequence[Chunk]:
-    """Keeps every row of `new_days` and `old_share` of the others, then thins the negatives."""
-    if config.training.keep_negatives == 1 and old_share >= 1:
+    """Keeps every row of `new_days`, none of `left_out` and `old_share` of the other days', then
+    thins the negatives."""
+    if config.training.keep_negatives == 1 and old_share >= 1 and not left_out:
         return chunks
     random = np.random.default_rng(config.training.seed)
     days = list(map(day_number, new_days))
     for number, chunk in enumerate(chunks):
         tensors = read_chunk(chunk)
         keep = np.isin(tensors["days"], days) | (random.random(chunk.rows) < old_share)
+        keep &= ~np.isin(tensors["days"], list(map(day_number, left_out)))
         tensors = thin_negatives(
             {name: array[keep] for name, array in tensors.items()}, config, random
         )

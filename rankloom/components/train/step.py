@@ -1,13 +1,16 @@
 """Train: from scratch or from the live model, and then perhaps over the held-out rows too."""
 
 import contextlib
+import functools
 import shutil
 import tempfile
 from pathlib import Path
 
+from rankloom.components.days.opening import ledger_of
 from rankloom.components.features.encode import load_encoding, save_encoding
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.keys import Keys
+from rankloom.components.migrations import FORMAT_VERSION
 from rankloom.components.push.manifest import STATE
 from rankloom.components.push.store import Store
 from rankloom.components.run import Run
@@ -16,6 +19,7 @@ from rankloom.components.train.batches import count_rows, default_batch_size
 from rankloom.components.train.fit import fit
 from rankloom.components.train.lists import prepare_lists
 from rankloom.components.train.lists_update import LIST_WARM_EPOCHS, damped
+from rankloom.components.train.recalibration import recalibrate
 from rankloom.components.train.selection import select_rows
 from rankloom.components.train.stored import (
     FINAL_WEIGHTS,
@@ -35,20 +39,30 @@ from rankloom.models.hrl.model import HrlRec
 from rankloom.models.optimiser import Optimiser
 
 
-def train(run: Run, output: Path, ingest: Path, sample_space: Path, features: Path) -> None:
+def train(
+    run: Run, output: Path, ingest: Path, sample_space: Path, features: Path, **_: Path
+) -> None:
+    """It takes validate's folder only so as to wait for that step."""
     data, store = IngestSummary.load(ingest), Store(run.serving_folder)
     live = store.live()
     with contextlib.ExitStack() as stack:
         base = None
         if live:
-            base = Base(live, stack.enter_context(store.opened(live.version)) / STATE)
-        if base and base.manifest.keys.training == Keys.of(run, data).training:
+            base = Base.open(live, stack.enter_context(store.opened(live.version)) / STATE)
+        if base and base.learned and _would_train_the_same(run, data, base):
             # Only the score or the gate has changed.
             shutil.copytree(base.state, output, dirs_exist_ok=True)
-            reused = {"start": f"not trained again: the weights of version {base.manifest.version}"}
-            TrainSummary.load(base.state).model_copy(update=reused).save(output)
+            version = base.manifest.version
+            reused = {"start": f"not trained again: the weights of version {version}"}
+            base.learned.model_copy(update=reused | {"copied_from": version}).save(output)
         else:
             _train(run, output, data, SpaceSummary.load(sample_space), features, base, stack)
+
+
+def _would_train_the_same(run: Run, data: IngestSummary, base: Base) -> bool:
+    """An older format's weights were trained on features that have since been redefined."""
+    is_current = base.learned is not None and base.learned.format_version == FORMAT_VERSION
+    return is_current and base.manifest.keys.training == Keys.of(run, data).training
 
 
 def _train(
@@ -67,9 +81,8 @@ def _train(
     optimiser = Optimiser(model, training)
     cleanup.enter_context(releasing(model.table, optimiser.table_state))
     scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=output)))
-    start = begin(
-        config, data, spaces, base, lambda state: copy_state(model, optimiser, encoding, state)
-    )
+    copy = functools.partial(copy_state, model, optimiser, encoding)
+    start = begin(config, data, spaces, base, ledger_of(run), copy)
     chunks = {split: list_chunks(features / split) for split in data.rows}
     sample, list_size = read_chunk(chunks["test"][0]), 1.0
     if isinstance(model, HrlRec):
@@ -77,15 +90,26 @@ def _train(
     # An update has fewer rows, but keeps the batches that the whole log would have.
     batch_size = training.batch_size or default_batch_size(count_rows(chunks["train"]))
     update = training.model_copy(update={"epochs": 1, "batch_size": batch_size})
-    if start.new_days:
-        epochs = LIST_WARM_EPOCHS if isinstance(model, HrlRec) else 1
-        training = update.model_copy(update={"epochs": min(epochs, training.epochs)})
-    rows = select_rows(
-        chunks["train"], config, scratch / "selected", start.new_days, start.old_share
-    )
     checkpoints = run.home / "checkpoints" / Keys.of(run, data).training
-    with damped(model, optimiser, is_update=bool(start.new_days)):
+    passes = LIST_WARM_EPOCHS if isinstance(model, HrlRec) else 1
+    warm = update.model_copy(update={"epochs": min(passes, training.epochs)})
+    relearns = start.adapts and data.has_new_pattern
+    if not start.new_days:
+        rows = select_rows(chunks["train"], config, scratch / "all")
         result = fit(model, rows, chunks["validation"], training, checkpoints, optimiser)
+    if start.adapts:
+        recalibrate(model, list_chunks(features / "train"), start.outdated)
+    if relearns:  # A used optimiser takes too small steps to unlearn anything.
+        optimiser = Optimiser(model, training)
+        cleanup.enter_context(releasing(optimiser.table_state))
+    if start.new_days or relearns:
+        chosen = start.new_days, start.old_share, start.outdated
+        rows = select_rows(chunks["train"], config, scratch / "selected", *chosen)
+        with damped(model, optimiser, is_update=not relearns):
+            settings = training if relearns else warm
+            result = fit(model, rows, chunks["validation"], settings, checkpoints, optimiser)
+    if start.adapts:
+        start.lineage["start"] += ", then adapted to a lasting change"
 
     save_encoding(encoding, output)
     save_variables(model.weights, output / WEIGHTS)

@@ -3,6 +3,7 @@
 import datetime
 from typing import Any
 
+from rankloom.components.migrations import FORMAT_VERSION
 from rankloom.components.run import Record
 from rankloom.console import say
 
@@ -10,7 +11,7 @@ from rankloom.console import say
 class TrainSummary(Record):
     file_name = "training.json"
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     tasks: list[dict[str, Any]]
     """Each task's `TaskSpec`. Plain data, so that reading it loads no TensorFlow."""
     fit: dict[str, Any]
@@ -20,6 +21,8 @@ class TrainSummary(Record):
     start: str
     """How the weights began, in words."""
     warm_started_from: int | None = None
+    copied_from: int | None = None
+    """The version whose weights these are, if there was no need to train."""
     warm_starts: int = 0
     """How many in a row led to these weights."""
     days: dict[datetime.date, str]

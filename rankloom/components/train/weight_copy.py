@@ -1,6 +1,6 @@
 """Copies stored weights and optimiser state into a model whose vocabularies have changed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 
 
-def copy_state(model: Learner, optimiser: Optimiser, encoding: Encoding, state: Path) -> bool:
+def copy_state(
+    model: Learner, optimiser: Optimiser, encoding: Encoding, state: Path, rescaled: Collection[str]
+) -> bool:
     """Table rows go by token, so vocabularies may have grown or shrunk. False if shapes differ."""
     variables = [*model.weights, optimiser.table_state, *optimiser.dense_state]
     arrays = [*read_arrays(state / WEIGHTS), *read_arrays(state / OPTIMISER)]
@@ -27,7 +29,7 @@ def copy_state(model: Learner, optimiser: Optimiser, encoding: Encoding, state: 
     ]
     if not _fit_together(variables, arrays, by_token):
         return False
-    source = encoding.rows_in(load_encoding(state))
+    source = encoding.rows_in(load_encoding(state), rescaled)
     for variable, array, is_by_token in zip(variables, arrays, by_token, strict=True):
         if is_by_token:
             array = np.where((source >= 0)[:, None], array[source], variable.numpy())

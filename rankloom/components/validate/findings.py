@@ -1,25 +1,12 @@
 """What validation found in the data."""
 
-import datetime
-
-from pydantic import BaseModel
-
 from rankloom.components.run import Record
 from rankloom.console import say
-
-
-class DayProfile(BaseModel, frozen=True):
-    """One input on one day."""
-
-    varies: bool
-    missing: float
-    """The share of rows with no value."""
 
 
 class Findings(Record):
     file_name = "findings.json"
 
-    days: dict[str, dict[datetime.date, DayProfile]] = {}
     has_tfdv: bool = False
     drift: dict[str, float] = {}
     """TFDV's L∞ distance from training to test, over tokens or a number's fifths."""
@@ -28,7 +15,7 @@ class Findings(Record):
 
     def show(self) -> None:
         if not self.has_tfdv:
-            say("  TFDV is not installed (it comes with rankloom[tfx]), so drift is not measured")
+            say("  TFDV is not installed (it comes with rankloom[tfx]), so it gives no statistics")
         elif self.drift:
             name = max(self.drift, key=self.drift.__getitem__)
             say(f"  {len(self.anomalies)} anomalies; most drift: {name}, {self.drift[name]:.3f}")

@@ -33,7 +33,7 @@ def compare_samples(
     schema = tfdv.infer_schema(before, infer_feature_shape=False, max_string_domain_size=0)
     for feature in schema.feature:
         feature.presence.min_fraction = 0  # A value may always be missing, though not all of them.
-        # No distance is over 1, so TFDV measures drift and the gate judges it.
+        # No distance is over 1, so TFDV measures drift and reports no anomaly for it.
         if feature.type == schema_pb2.BYTES:
             feature.drift_comparator.infinity_norm.threshold = 1
     found = tfdv.validate_statistics(after, schema, previous_statistics=before)

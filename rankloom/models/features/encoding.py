@@ -1,5 +1,6 @@
 """What was learned of each feature from the training rows: vocabularies, quantiles and scales."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,8 +54,11 @@ class Encoding:
     rows: np.ndarray
     """The table row of each key."""
 
-    def rows_in(self, old: "Encoding") -> np.ndarray:
-        """For each row of the table, the row that meant the same under `old`, or -1."""
+    def rows_in(self, old: "Encoding", rescaled: Collection[str] = ()) -> np.ndarray:
+        """For each row of the table, the row that meant the same under `old`, or -1.
+
+        The numbers named in `rescaled` have other units than they had.
+        """
         source = np.full(self.rules.layout.table_rows, -1)
         _, here, there = np.intersect1d(self.keys, old.keys, return_indices=True)
         source[self.rows[here]] = old.rows[there]
@@ -66,7 +70,8 @@ class Encoding:
             rest = slice(slot.first_row + 1, slot.first_row + slot.rows)
             if slot.kind == "number":
                 scales = self.rules.scales[slot.name], old.rules.scales[slot.name]
-                source[rest] = first + 1 + _nearest_buckets(*scales)
+                match = _same_quantiles if slot.name in rescaled else _nearest_buckets
+                source[rest] = first + 1 + match(*scales)
             elif self.rules.tokens[slot.name].is_hashed:
                 source[rest] = first + np.arange(1, slot.rows)
         return source
@@ -76,3 +81,7 @@ def _nearest_buckets(new: Scale, old: Scale) -> np.ndarray:
     edges = np.array([-np.inf, *new.boundaries, np.inf])
     middles = np.append(edges[:-2] / 2 + edges[1:-1] / 2, edges[-2])
     return np.searchsorted(old.boundaries, middles, side="right")
+
+
+def _same_quantiles(new: Scale, old: Scale) -> np.ndarray:
+    return np.linspace(0, len(old.boundaries), len(new.boundaries) + 1).round().astype(int)

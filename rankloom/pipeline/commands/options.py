@@ -28,13 +28,13 @@ read_option = click.option(
 )
 
 
-def parse_day(text: str | None) -> datetime.date | None:
+def parse_day(text: str | None, argument: str = "--date") -> datetime.date | None:
     if text == "yesterday":
         return datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(1)
     try:
         return datetime.date.fromisoformat(text) if text else None
     except ValueError:
-        raise InputError(f"--date {text}: expected YYYY-MM-DD or yesterday.") from None
+        raise InputError(f"{argument} {text}: expected YYYY-MM-DD or yesterday.") from None
 
 
 def takes_run(command: Callable[..., None]) -> Callable[..., None]:

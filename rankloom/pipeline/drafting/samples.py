@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.components.ingest.parse import read_file, tidied
+from rankloom.components.ingest.parse import read_file
 from rankloom.config.data import ColumnType, Read
 from rankloom.data.derive import as_form
 from rankloom.data.files import File, find_files
 from rankloom.data.sql import blaming
 from rankloom.data.types import sight_types, widest
-from rankloom.data.values import NUMBER, SQL, Column, Form, convert
+from rankloom.data.values import NUMBER, SQL, Column, Form, convert, tidied
 from rankloom.errors import InputError
 
 _NOTES = ("", ".md", ".txt", ".yaml", ".yml")
@@ -118,7 +118,7 @@ def _sample(file: File, limit: int) -> pa.Table:
     with blaming(file.url):
         for raw in read_file(file, (), limit):
             cells = {
-                n: tidied(x, file.read.missing)
+                n: tidied(x, file.read.missing, file.read.decimal)
                 for n, x in zip(raw.column_names, raw, strict=True)
                 if n
             }

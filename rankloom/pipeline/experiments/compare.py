@@ -6,15 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from rankloom.components.evaluate.held_out import HeldOut
+from rankloom.components.evaluate.scoring import Predictions
 from rankloom.components.run import Run
 from rankloom.config.root import Config, digest
 from rankloom.console import say
+from rankloom.metrics.ranking import RankingMetrics
 from rankloom.metrics.tasks import Scored
-from rankloom.pipeline.experiments.comparison import Comparison, Contender, TaskResult
+from rankloom.models.multitask import architecture_of
+from rankloom.pipeline.experiments.comparison import (
+    Comparison,
+    Contender,
+    RankingResult,
+    TaskResult,
+)
 from rankloom.pipeline.experiments.contenders import BASELINE
 from rankloom.pipeline.experiments.gains import Repeats, by_user, seesaw
-from rankloom.pipeline.experiments.prepared import prepare
-from rankloom.pipeline.experiments.trials import Trial, custom_source, load_predictions, run_trial
+from rankloom.pipeline.experiments.prepared import Prepared, prepare
+from rankloom.pipeline.experiments.trials import Trial, load_predictions, load_scores, run_trial
 from rankloom.pipeline.report.comparison import write_comparison_report
 
 REPORT = "comparison.html"
@@ -28,8 +36,8 @@ def compare(
     output: Path | None = None,
 ) -> tuple[Comparison, Path]:
     """`configs` come from `contenders`. Returns the result, and the folder of its two files."""
-    for config in configs.values():
-        custom_source(config)  # Refuses a class that cannot be imported, before any work.
+    for config in (config for config in configs.values() if config.model.type == "custom"):
+        architecture_of(config.model)  # Refuses a class that cannot be imported, before any work.
     with prepare(run) as prepared:
         say(f"compare: {len(configs)} models × {seeds} seed(s)", "bold")
         trials: dict[str, list[Path]] = {name: [] for name in configs}
@@ -37,7 +45,7 @@ def compare(
         for repeat in range(seeds):
             for name, config in configs.items():
                 trials[name].append(run_trial(prepared, name, config, repeat))
-        comparison = judge(prepared.held_out[split], split, configs, trials)
+        comparison = judge(prepared, split, configs, trials)
 
         output = output or prepared.folder / f"{split}-{digest(trials)[:8]}"
         output.mkdir(parents=True, exist_ok=True)
@@ -47,12 +55,20 @@ def compare(
 
 
 def judge(
-    rows: HeldOut, split: str, configs: Mapping[str, Config], trials: Mapping[str, Sequence[Path]]
+    prepared: Prepared,
+    split: str,
+    configs: Mapping[str, Config],
+    trials: Mapping[str, Sequence[Path]],
 ) -> Comparison:
+    rows = prepared.held_out[split]
     baseline = load_predictions(trials[BASELINE][0], split)
     spaces = {task: rows.scored(task, baseline) for task in rows.config.tasks}
     metrics = {task: space.metric_name for task, space in spaces.items() if space.has(1)}
     results = {task: _judge_task(rows, split, task, trials) for task in metrics}
+    scores = {
+        name: [load_scores(prepared, f, split) for f in folders] for name, folders in trials.items()
+    }
+    rankings = {task: _judge_ranking(rows, task, scores) for task in metrics}
     models = {}
     for name, config in configs.items():
         records = [Trial.load(folder) for folder in trials[name]]
@@ -63,6 +79,7 @@ def judge(
             training=config.training,
             parents={task: settings.parents for task, settings in config.tasks.items()},
             tasks=tasks,
+            ranking={task: found[name] for task, found in rankings.items() if found},
             seesaw=seesaw(gains) if len(gains) > 1 else None,
             parameters=records[0].fit.parameters,
             rows_per_second=float(np.median([record.fit.rows_per_second for record in records])),
@@ -103,6 +120,34 @@ def _judge_task(
             calibration_curve=details[name][1],
         )
         for name, own in quality.items()
+    }
+
+
+def _judge_ranking(
+    rows: HeldOut, task: str, scores: Mapping[str, Sequence[Predictions]]
+) -> dict[str, RankingResult]:
+    """Empty if no request has labels that differ."""
+    k, orders, metrics = rows.config.evaluation.top_k, {}, {}
+    for name, seeds in scores.items():
+        ranked = [rows.ranked(task, score) for score in seeds]
+        if not len(ranked[0]):
+            return {}
+        estimates = [one.estimates(k) for one in ranked]
+        repeats = {
+            measure: Repeats.of(by_user(found[measure], ranked[0], 1) for found in estimates)
+            for measure in estimates[0]
+        }
+        measures = {measure: found.mean.measure() for measure, found in repeats.items()}
+        metrics[name] = RankingMetrics.model_validate(
+            {"requests": len(ranked[0]), "k": k, **measures}
+        )
+        orders[name] = next(iter(repeats.values()))
+    return {
+        name: RankingResult(
+            metrics=metrics[name],
+            gain=None if name == BASELINE else own.gain_over(orders[BASELINE]),
+        )
+        for name, own in orders.items()
     }
 
 

@@ -1,6 +1,7 @@
 """What a comparison found, and how it reads."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from rankloom.components.run import Record
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.console import say, show_table
+from rankloom.metrics.ranking import RankingMetrics
 from rankloom.pipeline.experiments.contenders import BASELINE
 from rankloom.pipeline.experiments.gains import CONFIDENCE, Gain
 
@@ -32,11 +34,21 @@ class TaskResult(BaseModel, frozen=True):
         return self.gains.get(BASELINE)
 
 
+class RankingResult(BaseModel, frozen=True):
+    """The score's order within requests, by one task's labels."""
+
+    metrics: RankingMetrics
+    """Means over the seeds. Their intervals have the noise of the rows."""
+    gain: Gain | None
+    """Over the baseline, in the AUC or Spearman."""
+
+
 class Contender(BaseModel, frozen=True):
     model: Model
     training: Training
     parents: dict[str, list[str]]
     tasks: dict[str, TaskResult]
+    ranking: dict[str, RankingResult] = {}
     seesaw: str | None
     parameters: int
     rows_per_second: float
@@ -72,6 +84,15 @@ class Comparison(Record):
     def gain_text(self, task: str, gain: Gain) -> str:
         return f"{self.number(task, gain.value, '+')} ± {self.number(task, gain.high - gain.value)}"
 
+    def ranking_tables(self) -> Iterator[tuple[list[str], list[list[object]]]]:
+        for task, baseline in self.models[BASELINE].ranking.items():
+            first, rows = baseline.metrics, []
+            for name, model in self.models.items():
+                found, gain = model.ranking[task].metrics, model.ranking[task].gain
+                words = gain and f"{gain.value:+.4f} ± {gain.high - gain.value:.4f}, {gain.finding}"
+                rows.append([name, found.order, found.ndcg, found.mrr, words])
+            yield [f"score, by {task}", first.order_name, f"NDCG@{first.k}", "MRR", "gain"], rows
+
     def conclusion(self, task: str) -> str:
         results, is_auc = self.of(task), self.metrics[task] == "AUC"
         best, *others = sorted(results, key=lambda name: results[name].mean, reverse=is_auc)
@@ -105,6 +126,9 @@ class Comparison(Record):
                 rows.append(row)
             say("")
             show_table([task, metric, "MTL gain", ""], rows)
+        for table in self.ranking_tables():
+            say("")
+            show_table(*table)
         say("")
         show_table(
             ["model", "seesaw", "parameters", "rows/s"],

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from scipy.special import stdtrit
 
 from rankloom.metrics.estimates import Estimate
+from rankloom.metrics.ranking import Ranked
 from rankloom.metrics.tasks import Scored
 
 CONFIDENCE = 0.95
@@ -60,7 +61,7 @@ class Repeats(NamedTuple):
         return Gain(value=value, low=value - margin, high=value + margin, finding=finding)
 
 
-def by_user(estimate: Estimate, rows: Scored, scale: float, users: int = 0) -> Estimate:
+def by_user(estimate: Estimate, rows: Scored | Ranked, scale: float, users: int = 0) -> Estimate:
     """Scales an estimate from `rows`, and sums each user's influences."""
     assert rows.users is not None
     sums = np.bincount(rows.users, estimate.influence, minlength=users)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rankloom.components.evaluate.held_out import HeldOut
+from rankloom.components.evaluate.held_out import HeldOut, JudgedRows
 from rankloom.components.features.encode import encode_rows, load_encoding
 from rankloom.components.features.history import with_history
-from rankloom.components.ingest.rows import with_crosses
+from rankloom.components.ingest.rows import with_crosses, with_served_values
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.run import SPLITS, Run, list_parts, read_part
 from rankloom.components.sample_space.summary import SpaceSummary
@@ -23,6 +23,11 @@ from rankloom.pipeline.launch import exclusively
 from rankloom.pipeline.steps import STEP_BY_NAME
 
 DATA_STEPS = ("ingest", "sample_space", "features")
+HELD_OUT = ("validation", "test")
+
+
+def served(split: str) -> str:
+    return f"{split}_served"
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,13 @@ class Prepared:
     data: IngestSummary
     spaces: SpaceSummary
     layout: Layout
+    centres: dict[str, float]
+    """What a missing number counts as in the score."""
     chunks: dict[str, list[Chunk]]
     """By split, as the train step reads them."""
     in_order: dict[str, list[Chunk]]
-    """The held-out splits, row for row as in `held_out`."""
+    """The held-out splits, row for row as in `held_out`. If a feature has `serve_as`, they are
+    there with that value too, under the names that `served` gives."""
     held_out: dict[str, HeldOut]
 
 
@@ -48,11 +56,11 @@ def prepare(run: Run) -> Iterator[Prepared]:
     """Experiments on one model take turns. Its runs wait only until the rows are copied."""
     folder = run.home / "experiments"
     own = run.model_copy(update={"workdir": folder / "scratch"})
-    with exclusively(own):
+    with exclusively(own.home):
         copy = own.home / "rows"
         shutil.rmtree(copy, ignore_errors=True)  # Left by an experiment that was killed.
         try:
-            with exclusively(run):
+            with exclusively(run.home):
                 folders: Folders = {}
                 run_directly(run, folders, [STEP_BY_NAME[name] for name in DATA_STEPS])
                 prepared = _copy(own, folders, copy, folder / folders["features"].name)
@@ -66,14 +74,23 @@ def _copy(run: Run, folders: Folders, copy: Path, results: Path) -> Prepared:
     for split in SPLITS:
         shutil.copytree(features / split, copy / split)
     # The features step shuffles the validation rows, which parts them from their users.
-    encoder = Encoder(load_encoding(features))
-    for part in list_parts(ingest, ["validation"]):
-        rows = with_crosses(config, read_part(part, ingest))
-        tensors = encode_rows(encoder, with_history(config, features / "history", rows))
-        write_tensors((copy / "in_order" / part).with_suffix(".arrow"), tensors)
+    encoder, data = Encoder(load_encoding(features)), IngestSummary.load(ingest)
+    in_order = {"test": list_chunks(copy / "test")}
+    views = {"validation": "validation"}
+    if any(feature.serve_as is not None for feature in config.features.by_name.values()):
+        views |= {served(split): split for split in HELD_OUT}
+    for name, split in views.items():
+        for part in list_parts(ingest, [split]):
+            rows = read_part(part, ingest)
+            rows = with_crosses(config, rows if name == split else with_served_values(config, rows))
+            tensors = encode_rows(encoder, with_history(config, features / "history", rows))
+            write_tensors((copy / "in_order" / name / part).with_suffix(".arrow"), tensors)
+        in_order[name] = list_chunks(copy / "in_order" / name)
 
-    in_order = {"validation": list_chunks(copy / "in_order"), "test": list_chunks(copy / "test")}
-    held_out = {split: HeldOut.load(config, ingest, sample_space, split) for split in in_order}
+    held_out = {
+        split: HeldOut.load(config, JudgedRows(ingest, data, split, is_whole=True), sample_space)
+        for split in HELD_OUT
+    }
     for judged in held_out.values():
         if judged.users is None or not judged.users.any():
             judged.users = np.arange(len(judged.columns))  # Each row is then its own cluster.
@@ -81,9 +98,10 @@ def _copy(run: Run, folders: Folders, copy: Path, results: Path) -> Prepared:
         run=run,
         folder=results,
         scratch=copy,
-        data=IngestSummary.load(ingest),
+        data=data,
         spaces=SpaceSummary.load(sample_space),
         layout=encoder.layout,
+        centres={name: scale.centre for name, scale in encoder.rules.scales.items()},
         chunks={split: list_chunks(copy / split) for split in SPLITS},
         in_order=in_order,
         held_out=held_out,

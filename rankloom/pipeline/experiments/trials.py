@@ -1,8 +1,6 @@
 """Trains one config with one seed, once: the result is saved, and found again by its settings."""
 
-import inspect
 import shutil
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,21 +10,23 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.components.evaluate.held_out import Predictions
+from rankloom.components.evaluate.scoring import Predictions
+from rankloom.components.ingest.rows import with_served_values
 from rankloom.components.run import Record
 from rankloom.components.train.fit import FitResult, fit
 from rankloom.components.train.lists import prepare_lists
 from rankloom.components.train.selection import select_rows
 from rankloom.components.train.stored import build_model, releasing, task_specs
 from rankloom.config.root import Config, digest
+from rankloom.config.score import formula_names, parse_formula
 from rankloom.console import say
 from rankloom.data.tensors import Chunk, read_chunk
 from rankloom.errors import InputError
 from rankloom.models.features.layout import SIDES
 from rankloom.models.hrl.model import HrlRec
-from rankloom.models.multitask import architecture_of
 from rankloom.models.optimiser import Optimiser
-from rankloom.pipeline.experiments.prepared import Prepared
+from rankloom.pipeline.experiments.prepared import Prepared, served
+from rankloom.serving.score import compute_score
 
 FORMAT_VERSION = 1
 
@@ -45,7 +45,9 @@ def run_trial(prepared: Prepared, name: str, config: Config, repeat: int) -> Pat
         update={"training": config.training.model_copy(update={"seed": seed})}
     )
     settings = config.model_dump(include={"model", "training", "tasks"})
-    folder = prepared.folder / "trials" / digest(FORMAT_VERSION, settings, custom_source(config))
+    folder = (
+        prepared.folder / "trials" / digest(FORMAT_VERSION, settings, config.model.custom_digest())
+    )
     if folder.exists():
         return folder
     # The epochs' checkpoints are kept here, and it is renamed once the trial is whole.
@@ -63,16 +65,20 @@ def run_trial(prepared: Prepared, name: str, config: Config, repeat: int) -> Pat
     return folder
 
 
-def custom_source(config: Config) -> str:
-    """An architecture of the user's own is another model each time its file is edited."""
-    if config.model.type != "custom":
-        return ""
-    return inspect.getsource(sys.modules[architecture_of(config.model).__module__])
-
-
 def load_predictions(folder: Path, split: str) -> Predictions:
     with np.load(folder / f"{split}.npz") as saved:
         return dict(zip(saved["tasks"].tolist(), saved["predictions"].T, strict=True))
+
+
+def load_scores(prepared: Prepared, folder: Path, split: str) -> Predictions:
+    """`score`, as the export would give it."""
+    name = served(split) if served(split) in prepared.in_order else split
+    values, rows = load_predictions(folder, name), prepared.held_out[split].columns
+    formula = prepared.run.config.score_formula
+    for number in formula_names(parse_formula(formula)) - values.keys():
+        given = with_served_values(prepared.run.config, rows)[number].to_numpy()
+        values[number] = np.where(np.isnan(given), np.float32(prepared.centres[number]), given)
+    return {"score": compute_score(formula, {n: tf.constant(x) for n, x in values.items()}).numpy()}
 
 
 def _train(prepared: Prepared, config: Config, output: Path) -> Trial:

@@ -9,11 +9,13 @@ from typing import Any
 
 import click
 
+from rankloom.components.check import DayHeldBack
 from rankloom.components.push.step import Outcome
 from rankloom.components.run import Run
 from rankloom.pipeline.cli import EXIT_HELD_BACK, exit_codes, silence_libraries
 from rankloom.pipeline.commands.options import parse_day
-from rankloom.pipeline.launch import conclude, exclusively, recorded
+from rankloom.pipeline.direct import Folders
+from rankloom.pipeline.launch import exclusively, recorded
 from rankloom.pipeline.steps import STEP_BY_NAME
 
 # The launcher copies artifacts between the object store and these folders.
@@ -38,14 +40,23 @@ def run_step(invocation: dict[str, Any]) -> None:
     output = local_path(invocation["outputs"]["artifacts"]["folder"])
     shutil.rmtree(output, ignore_errors=True)  # A retry must not find the last attempt's files.
     output.mkdir(parents=True)
-    with exclusively(run):
+
+    def finish(folders: Folders) -> Outcome:
+        folders |= inputs
+        if hold:
+            raise hold
+        step.execute(run, output, inputs)
+        return Outcome.load(output)
+
+    hold = None
+    with exclusively(run.home):
         if step.name != "push":
-            step.execute(run, output, inputs)
-            return
-        with recorded(run) as record:
-            step.execute(run, output, inputs)
-            outcome = Outcome.load(output)
-            conclude(run, record, outcome, inputs | {"push": output})
+            try:
+                step.execute(run, output, inputs)
+                return
+            except DayHeldBack as error:
+                hold = error  # It ends the run, so this pod writes the record.
+        outcome = recorded(run, finish)
     if outcome.is_refusal:
         sys.exit(EXIT_HELD_BACK)
 

@@ -6,6 +6,7 @@ import jinja2
 
 from rankloom import __version__
 from rankloom.console import format_cell
+from rankloom.data.files import write_whole
 from rankloom.pipeline.report.task_graph import lay_out
 
 templates = jinja2.Environment(
@@ -19,8 +20,4 @@ templates.filters |= {"cell": format_cell, "lay_out": lay_out}
 
 
 def write_page(template: str, path: Path, **values: object) -> None:
-    text = templates.get_template(template).render(version=__version__, **values)
-    staged = path.with_suffix(".partial")
-    staged.parent.mkdir(parents=True, exist_ok=True)
-    staged.write_text(text, encoding="utf-8", errors="backslashreplace")
-    staged.replace(path)
+    write_whole(path, templates.get_template(template).render(version=__version__, **values))

@@ -19,9 +19,12 @@ Epochs = Sequence[Mapping[str, Any]]
 
 
 def write_run_report(
-    config: Config, folders: Mapping[str, Path], outcome: Outcome, path: Path
+    config: Config, folders: Mapping[str, Path], outcome: Outcome, verdict: Verdict, path: Path
 ) -> None:
-    verdict, training = Verdict.load(folders["evaluate"]), TrainSummary.load(folders["train"])
+    if "evaluate" not in folders:
+        write_page("held.jinja", path, config=config, outcome=outcome, verdict=verdict)
+        return
+    training = TrainSummary.load(folders["train"])
     write_page(
         "run.jinja",
         path,

@@ -1,0 +1,1 @@
+"""Unattended nights with troubles, judged on what the server answers."""

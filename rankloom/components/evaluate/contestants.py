@@ -1,0 +1,174 @@
+"""Scores the judged rows with the candidate and the live model, each as it is served."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from rankloom.components.evaluate import tables
+from rankloom.components.evaluate.held_out import JudgedRows
+from rankloom.components.evaluate.scoring import Predictions, Scorer, joined
+from rankloom.components.evaluate.tables import TableChange, have_same_key, read_table
+from rankloom.components.ingest.originals import Originals, original_rows
+from rankloom.components.ingest.schema import RowSchema, has_column
+from rankloom.components.ingest.sources import columns_in, input_sources
+from rankloom.components.push.manifest import EXTRAS, JUDGED, STATE, Manifest
+from rankloom.components.push.store import Store
+from rankloom.components.run import Run
+from rankloom.components.train.summary import TrainSummary
+from rankloom.errors import InputError, is_out_of_room
+from rankloom.serving.session import LoadedModel
+
+_UNUSABLE = (OSError, ValueError, KeyError, pa.ArrowException, tf.errors.OpError)
+"""What a version raises whose files are damaged, or which cannot read today's rows."""
+
+
+@dataclass
+class Live:
+    """The live version, as far as it can be used."""
+
+    manifest: Manifest
+    folder: Path
+    model: LoadedModel | None = None
+    learned: TrainSummary | None = None
+    damage: str | None = None
+    predictions: Predictions | None = None
+    unscored: str = ""
+    """Why there are no predictions."""
+
+    @classmethod
+    def open(cls, store: Store, manifest: Manifest, stack: contextlib.ExitStack) -> "Live":
+        live = cls(manifest, stack.enter_context(store.opened(manifest.version)))
+        live.damage = store.damage(manifest.version)
+        try:
+            if not live.damage:
+                live.learned = TrainSummary.load(live.folder / STATE)
+                judged = live.folder / JUDGED if live.learned.has_final_pass else live.folder
+                live.model = stack.enter_context(LoadedModel(judged))
+        except _UNUSABLE as error:
+            live.damage = _first_line(error)
+        live.unscored = f"it is damaged: {live.damage}" if live.damage else ""
+        return live
+
+
+@dataclass
+class Contestants:
+    run: Run
+    rows: JudgedRows
+    stack: contextlib.ExitStack
+    """Holds the folders and models that are opened on the way."""
+
+    def __post_init__(self) -> None:
+        self._scratch = Path(
+            self.stack.enter_context(tempfile.TemporaryDirectory(prefix="rankloom-"))
+        )
+        self._today = self.rows.ingest / "tables"
+        self._rewinds = dict(self._find_rewinds())
+
+    def with_todays_tables(self, scorer: Scorer) -> Predictions:
+        return joined([scorer.judge(part) for part in self.rows.parts()])
+
+    def with_earlier_tables(self, scorer: Scorer) -> Predictions | None:
+        """Today's totals know the test days' labels. None if no earlier copy differs."""
+        changed = {
+            name: rewind(read_table(self._today, name)) for name, rewind in self._rewinds.items()
+        }
+        if not changed:
+            return None
+        folder = tables.write_tables(self._scratch / "candidate", self._today, changed)
+        return self._from_files(replace(scorer, tables=folder))
+
+    def score_live(self, live: Live) -> None:
+        """Fills in its predictions, or the reason that there are none."""
+        if live.model is None:
+            return
+        config, extras = live.manifest.config, live.folder / EXTRAS
+        try:
+            changed = {name: self._live_table(live, name) for name in config.data.tables}
+            folder = tables.write_tables(self._scratch / "live", extras / "tables", changed)
+            history, last_day = extras / "history", live.manifest.data.last_day
+            scorer = Scorer(live.model, config, RowSchema.load(extras), folder, history, last_day)
+            live.predictions = self._from_files(scorer)
+        except _UNUSABLE as error:
+            if is_out_of_room(error):
+                raise
+            live.unscored = _first_line(error)
+
+    def _find_rewinds(self) -> Iterator[tuple[str, Callable[[pa.Table], pa.Table]]]:
+        """For each undated table that has changed, what puts it back to before the test days."""
+        config, data, store = self.run.config, self.rows.data, Store(self.run.serving_folder)
+        undated = [name for name, table in config.data.tables.items() if not table.time]
+        if not (undated and data.days["test"]):
+            return
+        # A copy from before a lasting change has other ids or meanings.
+        copies = [
+            found
+            for found in store.newest_first()
+            if found.data.last_day
+            and found.data.last_day >= (data.normal_since or found.data.last_day)
+        ]
+        earlier = [
+            m for m in copies if m.data.last_day and m.data.last_day < min(data.days["test"])
+        ]
+        for copy in (earlier or copies[::-1])[:1]:
+            if store.damage(copy.version) or copy.data.last_day == data.last_day:
+                return
+            folder = self.stack.enter_context(store.opened(copy.version)) / EXTRAS / "tables"
+            for name in undated:
+                if (
+                    have_same_key(name, config, copy.config)
+                    and copy.config.data.tables[name].bundle
+                ):
+                    change = TableChange(read_table(folder, name), read_table(self._today, name))
+                    if columns := change.changing() - change.shifts(config.gate.drift).keys():
+                        yield name, functools.partial(change.rewound, columns=columns)
+
+    def _live_table(self, live: Live, name: str) -> pa.Table:
+        old = live.manifest.config
+        is_shared = have_same_key(name, self.run.config, old)
+        if not old.data.tables[name].bundle:  # Its callers send today's values.
+            if not is_shared:
+                raise InputError(f"the config no longer has its table {name!r}")
+            table = read_table(self._today, name)
+        else:
+            table = read_table(live.folder / EXTRAS / "tables", name)
+            if is_shared and not old.data.tables[name].time:
+                table = TableChange(table, read_table(self._today, name)).completed()
+        return self._rewinds[name](table) if is_shared and name in self._rewinds else table
+
+    def _from_files(self, scorer: Scorer) -> Predictions:
+        config, originals = scorer.config, Originals.load(self.rows.ingest)
+        sources = input_sources(config)
+        columns = columns_in(sources.values())
+        logged = [c for c in columns if c.name.casefold() not in scorer.schema.tables]
+        shared = {column.name.casefold() for column in originals.columns}
+        places = list(self.rows.parts(columns=["_file", "_time"]))
+        urls = {
+            url for part in places for url in pc.unique(part["_file"].cast(pa.string())).to_pylist()
+        }
+        files = originals.parsed(self.run, sorted(urls), logged, config.data.read)
+        for column in logged:
+            if column.name.casefold() not in shared and not all(
+                has_column([file], column.name) for file in files.values()
+            ):
+                raise InputError(f"the logs no longer have its column {column.name!r}")
+        scorer = replace(scorer, schema=scorer.schema.widened(files.values()))
+        parts = []
+        for part in places:
+            has_time = "_time" in part.column_names
+            time = part["_time"] if has_time else scorer.snapshot_time(len(part))
+            values = scorer.rows(original_rows(files, logged, part), time).values(sources)
+            parts.append(
+                scorer.judge(pa.table(values | ({"_day": part["_day"]} if has_time else {})))
+            )
+        return joined(parts)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]

@@ -1,0 +1,68 @@
+"""Checks each side table against the live version's: the keys that it has, and its columns."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from rankloom.components.check import Check
+from rankloom.components.evaluate.contestants import Live
+from rankloom.components.evaluate.held_out import JudgedRows
+from rankloom.components.evaluate.tables import TableChange, column_name, have_same_key, read_table
+from rankloom.components.push.manifest import EXTRAS
+from rankloom.config.root import Config
+from rankloom.data.values import joined_key
+
+NEW_VALUES = "new values"
+
+
+def match_rate(config: Config, rows: JudgedRows, folder: Path, name: str) -> float:
+    """The share of the judged rows whose key the table has."""
+    key, known = config.data.tables[name].key, read_table(folder, name, ["_key"])["_key"]
+    matches = [
+        pc.is_in(joined_key([part[column] for column in key]), known.combine_chunks()).to_numpy()
+        for part in rows.parts(columns=key)
+    ]
+    return float(np.concatenate(matches).mean())
+
+
+def check_tables(
+    config: Config, rows: JudgedRows, rates: Mapping[str, float], live: Live
+) -> Iterator[Check]:
+    old, version, folder = (
+        live.manifest.config,
+        live.manifest.version,
+        live.folder / EXTRAS / "tables",
+    )
+    for name, own in rates.items():
+        if not have_same_key(name, config, old):
+            continue
+        recorded = before = live.manifest.verdict.match_rates.get(name)
+        if old.data.tables[name].bundle and not live.damage:
+            before = match_rate(config, rows, folder, name)
+            change = TableChange(read_table(folder, name), read_table(rows.ingest / "tables", name))
+            yield from _check_columns(name, change, config, version)
+        if before is None:
+            continue
+        found, bound = f"the table has the key of {own:.1%} of the test rows", config.gate.tables
+        detail = f"{found}, and version {version}'s of {before:.1%}; bound {before - bound:.1%}"
+        fails = own < before - bound
+        yield Check.of("tables", f"{name}, keys", fails, detail + ". Mend the table" * fails)
+        if not fails and recorded and own < recorded - bound:
+            detail = f"{found}, and had {recorded:.1%} at the last release. Is it out of date?"
+            yield Check.warning("tables", f"{name}, keys", detail)
+
+
+def _check_columns(name: str, change: TableChange, config: Config, version: int) -> Iterator[Check]:
+    gate, copy = config.gate, f"version {version}'s copy"
+    if losses := "; ".join(change.losses(gate.tables)):
+        yield Check.of("tables", name, True, f"against {copy}, {losses}. Mend the table")
+        return
+    yield Check.of("tables", name, False, f"no column has lost values that {copy} has")
+    for key, distance in change.shifts(gate.drift).items():
+        detail = (
+            f"{column_name(key)} differs from {copy} in {distance:.0%} of its values; bound "
+            f"{gate.drift:.0%}. Has it other units or other ids?"
+        )
+        yield Check.of("tables", f"{name}, {NEW_VALUES}", True, detail)

@@ -1,0 +1,152 @@
+"""Chooses the log files that a run needs, so that the others cannot stop it."""
+
+import contextlib
+import datetime
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rankloom.components.days.ledger import Ledger
+from rankloom.components.ingest.cache import ParsedFile, all_parsed
+from rankloom.components.ingest.parse import Parsed, Request, parse_file
+from rankloom.components.ingest.split import Window
+from rankloom.components.run import Run, day_number, day_of
+from rankloom.data.files import write_whole
+from rankloom.errors import FileError, InputError
+
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_./]|/\w+=)?(\d\d)(?:[-_./]|/\w+=)?(\d\d)")
+_HEAD_BYTES = (1 << 16, 1 << 10)
+MAIN_SHARE = 0.1
+"""A file counts as being of a day that has this share of its rows. Late rows do not count."""
+
+
+@dataclass
+class Choice:
+    """A file that cannot be read stops a run that needs it, once. From then on its days are in
+    quarantine, and it stops only a run whose newest day is among them."""
+
+    run: Run
+    ledger: Ledger
+    is_live: bool
+    """With nothing live someone is watching, and had better mend the file."""
+    errors: dict[str, str] = field(default_factory=dict)
+    """By file: the faults that only showed after it had been parsed."""
+    urls: set[str] = field(default_factory=set)
+    """Of every log file."""
+    unreadable: dict[datetime.date, str] = field(default_factory=dict)
+    """The days that are left out for their files' sake."""
+    notes: list[str] = field(default_factory=list)
+
+    def __call__(
+        self, requests: Sequence[Request], tried: Sequence[ParsedFile | FileError]
+    ) -> list[ParsedFile]:
+        data, self.urls = self.run.config.data, {request.file.url for request in requests}
+        errors = {found.url: str(found) for found in tried if isinstance(found, FileError)}
+        errors |= self.errors
+        parsed = {found.file.url: found for found in tried if isinstance(found, ParsedFile)}
+        dated = {url: file.parsed.days for url, file in parsed.items() if file.parsed.days}
+        if not dated:
+            if errors:
+                raise InputError(next(iter(errors.values())))
+            return all_parsed(tried)
+        rows: Counter[int] = sum(map(Counter, dated.values()), Counter())
+        window, calendar = Window.of(rows, data, self.run.date), _Calendar(self.run, dated)
+        # Rows that the filter drops may be the newest, and the window then starts earlier.
+        wide = replace(window, first=-float("inf")) if data.where and window.is_open else window
+        chosen, needed, self.notes = [], {}, []
+        for request in requests:
+            url = request.file.url
+            is_empty = url in parsed and not parsed[url].parsed.rows
+            days = [] if is_empty else dated.get(url) or calendar.guess(request)
+            if days and not any(day in (window if url in errors else wide) for day in days):
+                self.notes += (
+                    [f"Not needed, and passed over: {errors[url]}"] if url in errors else []
+                )
+            elif url in errors:
+                needed[url] = _main_days(dated[url]) if url in dated else list(days)
+            else:
+                chosen.append(parsed[url])
+        self._quarantine(needed, errors, window)
+        if not any(file.parsed.rows for file in chosen) or all(f.parsed.days for f in chosen):
+            window.require_last(rows)
+        return chosen
+
+    def _quarantine(
+        self, needed: Mapping[str, list[int]], errors: Mapping[str, str], window: Window
+    ) -> None:
+        reported = self.ledger.unreadable
+        found = {
+            day_of(d): errors[url] for url, days in needed.items() for d in days if d in window
+        }
+        # A day keeps its mark until a run gets through with all of its files.
+        self.ledger.unreadable = reported | found
+        self.unreadable = found
+        for url, days in needed.items():
+            dates = [day_of(day) for day in days if day in window]
+            if not (self.is_live and dates):
+                raise InputError(errors[url])
+            if max(days) >= window.last or not reported.keys() >= set(dates):
+                span = " to ".join(map(str, sorted({min(dates), max(dates)})))
+                raise InputError(
+                    f"{errors[url]} Until it is mended, later nights leave out {span}."
+                )
+
+
+class _Calendar:
+    """Tells the days of a file whose rows cannot tell them."""
+
+    def __init__(self, run: Run, dated: Mapping[str, Mapping[int, int]]) -> None:
+        self._root, self._dated = run.data_root, dated
+        path, self._remembered = run.home / "file_days.json", {}
+        with contextlib.suppress(OSError, ValueError):
+            self._remembered = dict(json.loads(path.read_bytes()))
+        known = self._remembered | {url: _main_days(days) for url, days in dated.items()}
+        if known != self._remembered:
+            write_whole(path, json.dumps(known))
+
+    def guess(self, request: Request) -> list[int]:
+        """From the date in its name, else its first rows, else what it held before. The other
+        files show how far a file's rows reach from there. Empty if nothing tells."""
+        url = request.file.url
+        start = named = self._named_day(url)
+        anchors = {other: self._named_day(other) for other in self._dated}
+        if not (named and any(anchors.values())):
+            start = _first_day(request) or named
+            anchors = {other: min(_main_days(days)) for other, days in self._dated.items()}
+        if start is None:
+            return self._remembered.get(url, [])
+        offsets = {
+            day - anchor
+            for other, anchor in anchors.items()
+            if anchor is not None
+            for day in _main_days(self._dated[other])
+        }
+        return sorted({start + offset for offset in offsets} | {*self._remembered.get(url, [])})
+
+    def _named_day(self, url: str) -> int | None:
+        for found in reversed(_DATE.findall(url.removeprefix(self._root))):
+            with contextlib.suppress(ValueError):
+                return day_number(datetime.date(*map(int, found)))
+        return None
+
+
+def _first_day(request: Request) -> int | None:
+    for size in _HEAD_BYTES:
+        head = replace(request, file=request.file.model_copy(update={"span": (0, size)}))
+        with (
+            tempfile.TemporaryDirectory(prefix="rankloom-") as folder,
+            contextlib.suppress(InputError),
+        ):
+            parse_file(head, Path(folder))
+            if days := Parsed.load(Path(folder)).days:
+                return min(_main_days(days))
+    return None
+
+
+def _main_days(rows: Mapping[int, int]) -> list[int]:
+    least = MAIN_SHARE * max(rows.values())
+    return sorted(day for day, count in rows.items() if count >= least)

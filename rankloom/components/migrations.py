@@ -1,0 +1,85 @@
+"""Opens what an earlier release stored.
+
+A change to a stored record, or a renamed config key, raises FORMAT_VERSION and adds a function to
+the record's entry in MIGRATIONS. A stricter config rule needs neither: see `stored_section`.
+"""
+
+import contextlib
+import json
+import typing
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from rankloom.config.inputs import row_inputs
+from rankloom.config.loading import section_in
+from rankloom.config.root import Config
+from rankloom.errors import NewerFormatError
+from rankloom.serving.names import input_names
+
+FORMAT_VERSION = 2
+Stored = dict[str, Any]
+Kind = Literal["manifest", "run", "ledger"]
+SectionT = TypeVar("SectionT", bound=BaseModel)
+
+
+def _manifest_to_2(manifest: Stored) -> Stored:
+    """Format 1 had no ledger and no checksums, and judged every task on the test split."""
+    data, config = manifest["data"], stored_section(Config, manifest["config"])
+    judged_days = {task: list(data["days"]["test"]) for task in config.tasks}
+    # It also named the inputs by their order in the config, and callers use those names.
+    names = input_names(n for n, feature in row_inputs(config).items() if feature.serve_as is None)
+    return manifest | {
+        "data": data | {"judged_days": judged_days},
+        "has_checksums": False,
+        "input_names": {column: name for column, name in names.items() if name != column},
+    }
+
+
+MIGRATIONS: dict[Kind, dict[int, Callable[[Stored], Stored]]] = {
+    "manifest": {2: _manifest_to_2},
+    "run": {},
+    "ledger": {},
+}
+"""By the format that each leads to. A record whose new fields all have defaults needs none."""
+
+
+def migrated(content: bytes, kind: Kind, source: str) -> Stored:
+    """The record in today's format. Raises ValueError if it is no record at all."""
+    try:
+        stored = json.loads(content)
+        if (version := stored["format_version"]) > FORMAT_VERSION:
+            raise NewerFormatError(
+                f"{source} has format version {version}, and this Rankloom reads up to "
+                f"{FORMAT_VERSION}. Upgrade it."
+            )
+        for target, migrate in sorted(MIGRATIONS[kind].items()):
+            stored = migrate(stored) if version < target else stored
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"no {error}") from None
+    return stored | {"format_version": FORMAT_VERSION}
+
+
+def stored_section(section: type[SectionT], stored: Stored) -> SectionT:
+    """Settings that were valid when a model was trained still describe it, whatever today's rules.
+
+    What those rules refuse is taken as it stands, and a key that is gone is dropped.
+    """
+    with contextlib.suppress(ValidationError):
+        return section.model_validate(stored)
+    fields = section.model_fields.items()
+    return section.model_construct(
+        **{name: _stored_value(f.annotation, stored[name]) for name, f in fields if name in stored}
+    )
+
+
+def _stored_value(annotation: Any, value: Any) -> Any:
+    inner = section_in(annotation)
+    if inner and isinstance(value, dict):
+        if typing.get_origin(annotation) is dict:
+            return {name: stored_section(inner, entry) for name, entry in value.items()}
+        return stored_section(inner, value)
+    with contextlib.suppress(ValidationError):
+        return TypeAdapter(annotation).validate_python(value)
+    return value

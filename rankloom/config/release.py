@@ -15,7 +15,7 @@ from rankloom.config.base import Fraction, Section, Text, as_list
 from rankloom.config.data import Names
 
 DayCheckName = Literal[
-    "volume", "duplicates", "label_rate", "schema", "drift", "collapse", "surge", "future"
+    "volume", "duplicates", "label_rate", "schema", "drift", "collapse", "leak", "surge", "future"
 ]
 CheckName = Literal[
     "parity",

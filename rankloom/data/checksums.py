@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 CHECKSUMS = "checksums.json"
@@ -28,6 +29,15 @@ def find_damage(folder: Path) -> str | None:
     return None
 
 
+def find_wrong_size(listed: bytes, sizes: Mapping[str, int]) -> str | None:
+    """As `find_damage`, for files that are too far away to read."""
+    try:
+        wrong = [name for name, (size, _) in json.loads(listed).items() if sizes.get(name) != size]
+    except (ValueError, AttributeError, TypeError):
+        return f"{CHECKSUMS} is unreadable"
+    return f"{wrong[0]} is missing or has changed" if wrong else None
+
+
 def is_whole_archive(path: Path) -> bool:
     """A zip file, such as NumPy writes, has checksums of its own."""
     try:
@@ -37,9 +47,9 @@ def is_whole_archive(path: Path) -> bool:
         return False
 
 
-def _checksum(path: Path) -> int:
+def _checksum(path: Path) -> list[int]:
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(_BLOCK_BYTES):
             checksum = zlib.crc32(block, checksum)
-    return checksum
+        return [file.tell(), checksum]

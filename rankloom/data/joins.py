@@ -1,5 +1,7 @@
 """Finds each row's partner in a table. No row is dropped, multiplied or moved."""
 
+import datetime
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,3 +29,9 @@ def match_rows(
     order = np.empty(len(keys), np.int64)
     order[matched["number"].to_numpy()] = np.arange(len(keys))
     return matched["row"].take(order)
+
+
+def rows_in_force(table: pa.Table, keys: pa.ChunkedArray, day: datetime.date) -> pa.ChunkedArray:
+    """For each key, the number of a dated table's row at the start of the day, or null."""
+    start = pa.scalar(datetime.datetime.combine(day, datetime.time()), table["_time"].type)
+    return match_rows(table, keys, pa.repeat(start, len(keys)))

@@ -35,6 +35,7 @@ class Age(BaseModel):
     """Since it was pushed."""
     data_days: int | None
     """Since the last day of its logs."""
+    damage: str | None
 
 
 class Day(BaseModel):
@@ -162,6 +163,7 @@ def _age(version: Version) -> Age | None:
         return None
     return Age(
         version=version.version,
+        damage=version.damage,
         hours=(now - version.created) / datetime.timedelta(hours=1),
         data_days=(now.date() - version.last_day).days if version.last_day else None,
     )

@@ -54,6 +54,7 @@ SPOILT = {
     "volume": lambda rows: rows[:240],
     "label_rate": lambda rows: rows.assign(watched=rows.watched * 1000),
     "schema": lambda rows: rows.assign(tab=1),
+    "leak": lambda rows: rows.assign(tab=rows.tab.mask(rows.click == 1, 3)),
     "drift": lambda rows: rows.assign(user=rows.user + 1000),
 }
 
@@ -105,8 +106,14 @@ def test_a_change_that_lasts_is_the_normal_on_its_third_day(folder, change, outd
 
 @pytest.mark.parametrize(
     "spoil",
-    [logs.shuffled, SPOILT["duplicates"], lambda rows: rows.assign(click=1 - rows.click), bots],
-    ids=["shuffled", "doubled", "inverted", "bots"],
+    [
+        logs.shuffled,
+        SPOILT["duplicates"],
+        SPOILT["leak"],
+        lambda rows: rows.assign(click=1 - rows.click),
+        bots,
+    ],
+    ids=["shuffled", "doubled", "leak", "inverted", "bots"],
 )
 def test_a_fault_never_becomes_the_normal(folder, spoil):
     ingest(folder)
@@ -124,6 +131,9 @@ def test_an_accepted_day_stays_so_and_vouches_for_the_next_like_it(folder):
         ledger.accept(january(5))
     ledger.accept(january(6))
     ledger.save(home)
+    assert not ingest(folder).quarantined
+    # An experiment on other rows does not undo the decision.
+    assert quarantined(ingest(folder, "data.where=user > 3")) == [6]
     assert not ingest(folder).quarantined
     logs.save_day(folder, 7, thinned(logs.day(7)))
     logs.save_day(folder, 8, logs.shuffled(logs.day(8)))
@@ -144,6 +154,13 @@ def test_a_delayed_label_is_checked_once_it_is_mature(folder):
     assert not ingest(folder, delay).quarantined
     logs.save_day(folder, 6, logs.day(6).assign(liked=0))
     assert quarantined(ingest(folder, delay)) == [5]
+
+
+def test_a_broken_table_is_no_fault_of_the_day(folder):
+    items = logs.items().assign(since="2026-01-01")
+    broken = items.assign(since="2026-01-05", length=items.length[::-1].to_numpy(), tags="t")
+    pd.concat([items, broken]).to_csv(folder / "items.csv", index=False)
+    assert not ingest(folder, "data.tables.items.time=since").quarantined
 
 
 def test_noisy_but_healthy_days_pass(tmp_path):

@@ -22,6 +22,7 @@ SETTINGS = (
     "history.rates=[item]",
     "evaluation.slices=[tab]",
     "training.epochs=2",
+    "gate.override=[label_rate, surge]",  # Or the days on which `early` is 1 are quarantined.
 )
 
 

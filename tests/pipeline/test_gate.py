@@ -1,19 +1,22 @@
 """The gate judges what users are served: the score's order, against the live model as it is."""
 
+import datetime
 import shutil
 import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from rankloom.components.evaluate.order import check_direction, check_gains, directions
-from rankloom.metrics.ranking import RankingMetrics
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
+from rankloom.components.evaluate.order import check_direction, check_gains, directions
+from rankloom.components.evaluate.tables import sudden_changes
 from rankloom.components.keys import run_key
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
+from rankloom.metrics.ranking import RankingMetrics
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.serving import inputs
 from tests import logs
@@ -100,6 +103,29 @@ def test_a_client_that_encodes_otherwise_than_training_is_caught(folder, monkeyp
     assert list(failed(night(folder))) == [("parity", "export")]
 
 
+def test_an_edited_label_is_still_compared_and_may_not_be_turned_over(folder):
+    result = night(folder, "tasks.click.label=1 - click", "tasks.like.label=liked > 0")
+    assert ("order", "the label of click") in failed(result)
+    assert ("regression", "like") in {
+        (check.name, check.subject) for check in result.verdict.checks
+    }
+
+
+def test_a_dated_tables_newest_rows_are_compared_with_its_earlier_days():
+    random, keys = np.random.default_rng(0), np.arange(200).astype(str)
+    days = [
+        pd.DataFrame({"_key": keys, "_time": pd.Timestamp(2026, 1, day), "id:kind": keys}).assign(
+            **{"number:stock": random.random(200)}
+        )
+        for day in range(1, 7)
+    ]
+    days[-1]["id:kind"] = np.roll(keys, 1)
+    table = pa.Table.from_pandas(pd.concat(days), preserve_index=False)
+    changes = sudden_changes(table, datetime.date(2026, 1, 5))
+    assert changes["id:kind"] == (1, 0)
+    assert changes["number:stock"] == pytest.approx((0.8, 0.8), abs=0.1)
+
+
 def test_nothing_judged_replaces_nothing(folder):
     assert ("judged", "all tasks") in failed(night(folder, "gate.min_rows=5000"))
 
@@ -157,6 +183,7 @@ def test_an_inverted_score_is_told_from_another_aim(formula, click, like, status
         ("click * like", -0.05, 0.1, "warning"),
         ("click - like", -0.05, -0.1, "warning"),
         ("click * like", -0.05, 0.0, "failed"),
+        ("click * like", -0.2, 0.019, "failed"),
         ("click / length", -0.05, 0.1, "failed"),
         ("click", -0.05, 0.1, "failed"),
         ("click", -0.02, -0.1, "passed"),

@@ -133,5 +133,7 @@ def test_logs_and_the_serving_folder_may_be_on_s3(tmp_path, s3):
     assert not s3.exists("feed/serving/toy/2/variables/half")
     assert second.load().score(logs.day(7)).click.between(0, 1).all()
     assert night(6).outcome.status == "up to date"
+    s3.pipe("feed/serving/toy/3/variables/variables.index", b"cut")
+    assert (store.damage(1), "variables.index" in store.damage(3)) == (None, True)
     assert store.roll_back() == ([3], 1)
     assert night(6).outcome.status == "withdrawn"

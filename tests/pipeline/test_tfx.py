@@ -29,7 +29,7 @@ def test_runs_are_recorded_cached_and_see_every_change(tmp_path):
         }
 
     executions = executed_by_last_run()
-    assert list(executions) == [step.name for step in STEPS]
+    assert executions.keys() == {step.name for step in STEPS}
     events = metadata.get_events_by_execution_ids([executions["train"].id])
     read = metadata.get_artifacts_by_id([e.artifact_id for e in events if e.type == Event.INPUT])
     assert sorted(artifact.uri.split("/")[-3] for artifact in read) == [

@@ -27,6 +27,7 @@ MISSING_JUMP = 0.5
 OUTLIER_FACTOR = 100
 STRONG_SIGNAL = 0.7
 """A column is watched for a collapse if its labels' pattern is this share of the strongest."""
+LEAK_JUMP, LEAK_FACTOR = 0.15, 3
 SURGE_SHARE = 0.02
 MOST_HUMAN_RATE = 0.9
 Days = Sequence[datetime.date]
@@ -38,6 +39,8 @@ class Fault(NamedTuple):
     can_last: bool = True
     """Whether a healthy feed could have changed so for good."""
     task: str | None = None
+    may_be_table: bool = False
+    """Whether a side table could be at fault, in place of the day."""
 
 
 class DayChecks:
@@ -53,8 +56,8 @@ class DayChecks:
         self._pattern = functools.cache(self._compare)
         self._shares = functools.cache(self._column_shares)
 
-    def faults(self, day: datetime.date, baseline: Days) -> list[Fault]:
-        """`baseline` is in order of nearness to the day."""
+    def faults(self, day: datetime.date, baseline: Days, is_suspect: bool = False) -> list[Fault]:
+        """`baseline` is in order of nearness to the day. A suspect's pattern gets no margin."""
         found = [*self._volume(day, baseline), *self._duplicates(day, baseline)]
         for number, task in enumerate(self._config.tasks):
             found += self._label_rate(day, baseline, number, task)
@@ -64,7 +67,8 @@ class DayChecks:
             found += self._drift(baseline, pattern, usual)
             for number, task in enumerate(self._config.tasks):
                 if not self._is_rare(day, number, task):
-                    found += self._collapse(pattern, usual, number, task)
+                    found += self._collapse(pattern, usual, number, task, is_suspect)
+                    found += self._leak(pattern, usual, number, task)
                 found += self._surge(day, pattern, usual, number, task)
         return found
 
@@ -196,7 +200,12 @@ class DayChecks:
                 )
 
     def _collapse(
-        self, pattern: patterns.Pattern, usual: Sequence[patterns.Pattern], number: int, task: str
+        self,
+        pattern: patterns.Pattern,
+        usual: Sequence[patterns.Pattern],
+        number: int,
+        task: str,
+        is_suspect: bool,
     ) -> Iterator[Fault]:
         """Shuffled labels keep their rate, but no longer go with any column."""
         if not (usual := [u for u in usual if np.isfinite(u.error[:, number]).any()]):
@@ -205,18 +214,39 @@ class DayChecks:
         least = [u.correlation[:, number] - doubt for u, doubt in zip(usual, doubts, strict=True)]
         before = np.quantile(least, 0.5, 0, method="lower")
         found, error = pattern.correlation[:, number], ERRORS * pattern.error[:, number]
+        bounds = self._gate.collapse * before
+        # A table's column tells of the table too, so it serves only where the log's own cannot.
+        is_logged = np.array([column.is_logged for column in self._watched])
+        before = before * is_logged if (is_logged & (bounds > error)).any() else before
         is_strong = before > max(STRONG_SIGNAL * before.max(), 0)
-        fallen = np.flatnonzero(is_strong & (found + error < self._gate.collapse * before))
+        fallen = np.flatnonzero(is_strong & (found + (0 if is_suspect else error) < bounds))
         if len(fallen):
             worst = fallen[found[fallen].argmin()]
             yield Fault(
                 "collapse",
                 f"{task} no longer goes with {self._watched[worst].name} as on other days: the "
                 f"correlation is {found[worst]:.3f}; bound "
-                f"{self._gate.collapse * before[worst]:.3f}; usually {before[worst]:.3f} or more",
-                can_last=found[worst] + error[worst] > -self._gate.collapse * before[worst],
+                f"{bounds[worst]:.3f}; usually {before[worst]:.3f} or more",
+                can_last=found[worst] + error[worst] > -bounds[worst],
                 task=task,
+                may_be_table=not is_logged[worst],
             )
+
+    def _leak(
+        self, pattern: patterns.Pattern, usual: Sequence[patterns.Pattern], number: int, task: str
+    ) -> Iterator[Fault]:
+        """A column that is suddenly written after the outcome gives the label away."""
+        before = np.median([u.explained[:, number] for u in usual], 0).clip(min=0)
+        bounds = np.maximum(before + LEAK_JUMP, LEAK_FACTOR * before)
+        for column, found, bound in zip(
+            self._watched, pattern.explained[:, number], bounds, strict=True
+        ):
+            if column.is_logged and found > bound:
+                detail = (
+                    f"{column.name} alone explains {found:.0%} of the variance in {task}; bound "
+                    f"{bound:.0%}. Is it now logged after the outcome?"
+                )
+                yield Fault("leak", detail, can_last=False)
 
     def _surge(
         self,

@@ -18,6 +18,7 @@ FILE_NAME = "ledger.json"
 NIGHTS_TO_NORMAL = 3
 LATE_ROWS = 0.05
 """A day that has grown by less than this has had late rows, and has not been mended."""
+Status = Literal["accepted", "quarantined"]
 
 
 class Normal(BaseModel, frozen=True):
@@ -32,7 +33,7 @@ class Normal(BaseModel, frozen=True):
 
 
 class Entry(BaseModel, frozen=True):
-    status: Literal["accepted", "quarantined"]
+    status: Status
     by: Literal["checks", "gate", "rollback", "user"]
     reason: str = ""
     rows: int
@@ -61,6 +62,8 @@ class Hold(BaseModel, frozen=True):
 class Ledger(BaseModel):
     format_version: int = FORMAT_VERSION
     days: dict[datetime.date, Entry] = {}
+    dormant: dict[datetime.date, Entry] = {}
+    """Decisions about rows that a day no longer has. They hold again if those rows come back."""
     unreadable: dict[datetime.date, str] = {}
     """Days with a file that cannot be read, and why. This outranks their entries."""
     rollbacks: list[datetime.datetime] = []

@@ -21,7 +21,9 @@ def open_ledger(store: Store, home: Path) -> Ledger:
         ledger.days = dict(sorted((live.ledger.days | ledger.days).items()))
     ledger = ledger or Ledger()
     for withdrawn in store.withdrawn():
-        if withdrawn.created not in ledger.rollbacks:
+        # A rollback of format 1 that a later push has overtaken meant nothing for its days.
+        is_history = not withdrawn.has_checksums and live and withdrawn.version < live.version
+        if withdrawn.created not in ledger.rollbacks and not is_history:
             ledger.rollbacks.append(withdrawn.created)
             ledger.screened = ""
             for day in brought_in(withdrawn, store.before(withdrawn.version)):

@@ -27,6 +27,8 @@ class Pattern(NamedTuple):
     """The correlation's standard error."""
     luck: np.ndarray
     """How much of the correlation rests on a few of many tokens, such as one keen user."""
+    explained: np.ndarray
+    """The share of the day's variance in labels that its own tokens explain, beyond chance."""
     surge: np.ndarray
     """Positives beyond the expected, among tokens whose odds have leapt."""
     surge_rate: np.ndarray
@@ -69,6 +71,8 @@ def compare(day: Profile, others: Sequence[Profile], columns: int) -> Pattern:
         correlation=by_column(parts) / scale,
         error=np.where(is_measured, count**-0.5, np.inf),
         luck=has_many * np.sqrt(by_column(parts**2)) / scale,
+        explained=by_column(_spread_beyond_chance(day))
+        / np.maximum(by_column(own.labelled) * day.compressed[:, 1], 1e-9),
         surge=by_column(surging),
         surge_rate=by_column(own.totals * (surging > 0))
         / np.maximum(by_column(own.labelled * (surging > 0)), 1),
@@ -85,6 +89,13 @@ def _pooled(day: Profile, others: Sequence[Profile]) -> list[np.ndarray]:
         for sums, added in zip(pooled, (tokens.rows, tokens.labelled, tokens.totals), strict=True):
             sums[here] += added[there]
     return pooled
+
+
+def _spread_beyond_chance(day: Profile) -> np.ndarray:
+    """Each token's part of the sum of squares between tokens, less what noise alone gives."""
+    tokens, (mean, variance) = day.tokens, day.compressed.T
+    squares = (tokens.totals - tokens.labelled * mean) ** 2 / np.maximum(tokens.labelled, 1)
+    return squares - variance * (tokens.labelled > 0)
 
 
 def _surging(rows: np.ndarray, positives: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rankloom.components.check import Check
 from rankloom.components.days.checks import DayChecks, Days, Fault
-from rankloom.components.days.ledger import NIGHTS_TO_NORMAL, Entry, Ledger, Normal
+from rankloom.components.days.ledger import NIGHTS_TO_NORMAL, Entry, Ledger, Normal, Status
 from rankloom.components.days.profile import Profile, Watched
 from rankloom.components.ingest.split import STRAY_VOLUME
 from rankloom.config.root import Config, digest
@@ -37,6 +37,14 @@ class Screening:
             profile, entry = self.profiles[day], self._entries.get(day)
             if entry and not entry.is_about(profile.rows, profile.checksum):
                 del self._entries[day]
+                self.ledger.dormant |= {day: entry} if entry.by != "checks" else {}
+            dormant = self.ledger.dormant.get(day)
+            if (
+                day not in self._entries
+                and dormant
+                and dormant.is_about(profile.rows, profile.checksum)
+            ):
+                self._entries[day] = self.ledger.dormant.pop(day)
         for day in self._days:
             if not self._is_settled(day):
                 self._screen(day)
@@ -65,34 +73,45 @@ class Screening:
 
     def _screen(self, day: datetime.date) -> None:
         # A day may be like any normal that is near it, so the end of a holiday is no fault.
-        tried = [(normal, self._checks.faults(day, days)) for normal, days in self._baselines(day)]
-        normal, faults = next((x for x in tried if not x[1]), tried[0]) if tried else (Normal(), [])
+        tried = [(self._checks.faults(day, days), n, days) for n, days in self._baselines(day)]
+        faults, normal, baseline = min(tried, key=lambda x: bool(x[0]), default=([], Normal(), []))
         if day in self.future:
             faults = [
                 Fault("future", "it has not come yet. --date names the last day to use", False)
             ]
-        failed = [Check.of(fault.name, str(day), True, fault.detail) for fault in faults]
-        overridden = all(fault.name in self.config.gate.override for fault in faults)
-        status = "accepted" if overridden else "quarantined"
-        self._entries[day] = Entry(
-            status=status,
-            by="user" if faults and overridden else "checks",
-            reason="overridden: " * bool(faults and overridden)
-            + "; ".join(f"{fault.name}: {fault.detail}" for fault in faults),
-            rows=self.profiles[day].rows,
-            checksum=self.profiles[day].checksum,
-            scope=self._scope(day, status),
-            normal=normal,
-            failed=failed,
-            can_last=all(fault.can_last for fault in faults),
-            changed_tasks=sorted({fault.task for fault in faults if fault.task}),
-        )
-        if overridden:
-            self.findings += [check.excused("overridden") for check in failed]
+        # A lasting change that is only just past its bound must not slip through on a good day.
+        if baseline and not faults and (doubts := self._checks.faults(day, baseline, True)):
+            self._enter(day, normal, doubts)
+            if lasting := self._lasting(day):
+                self._make_normal(lasting)
+                return
+        entry = self._enter(day, normal, faults)
+        if entry.status == "accepted":
+            self.findings += [check.excused("overridden") for check in entry.failed]
         elif lasting := self._lasting(day):
             self._make_normal(lasting)
         else:
-            self.findings += failed
+            self.findings += entry.failed
+
+    def _enter(self, day: datetime.date, normal: Normal, faults: Sequence[Fault]) -> Entry:
+        is_allowed = all(fault.name in self.config.gate.override for fault in faults)
+        status: Status = "accepted" if is_allowed else "quarantined"
+        is_overridden = is_allowed and faults
+        reason = "; ".join(f"{fault.name}: {fault.detail}" for fault in faults)
+        self._entries[day] = Entry(
+            status=status,
+            by="user" if is_overridden else "checks",
+            reason=f"overridden: {reason}" if is_overridden else reason,
+            rows=self.profiles[day].rows,
+            checksum=self.profiles[day].checksum,
+            # With no scope it is checked every night, so that a mended table releases it.
+            scope="" if any(fault.may_be_table for fault in faults) else self._scope(day, status),
+            normal=normal,
+            failed=[Check.of(fault.name, str(day), True, fault.detail) for fault in faults],
+            can_last=all(fault.can_last for fault in faults),
+            changed_tasks=sorted({fault.task for fault in faults if fault.task}),
+        )
+        return self._entries[day]
 
     def _baselines(self, day: datetime.date) -> list[tuple[Normal, Days]]:
         others = sorted(set(self._days) - {day, *self.future}, key=lambda d: (abs(d - day), d))

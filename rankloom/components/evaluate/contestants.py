@@ -22,6 +22,7 @@ from rankloom.components.push.manifest import EXTRAS, JUDGED, STATE, Manifest
 from rankloom.components.push.store import Store
 from rankloom.components.run import Run
 from rankloom.components.train.summary import TrainSummary
+from rankloom.data.checksums import find_damage
 from rankloom.errors import InputError, is_out_of_room
 from rankloom.serving.session import LoadedModel
 
@@ -45,7 +46,7 @@ class Live:
     @classmethod
     def open(cls, store: Store, manifest: Manifest, stack: contextlib.ExitStack) -> "Live":
         live = cls(manifest, stack.enter_context(store.opened(manifest.version)))
-        live.damage = store.damage(manifest.version)
+        live.damage = find_damage(live.folder) if manifest.has_checksums else None
         try:
             if not live.damage:
                 live.learned = TrainSummary.load(live.folder / STATE)
@@ -61,6 +62,7 @@ class Live:
 class Contestants:
     run: Run
     rows: JudgedRows
+    live: Live | None
     stack: contextlib.ExitStack
     """Holds the folders and models that are opened on the way."""
 
@@ -84,9 +86,9 @@ class Contestants:
         folder = tables.write_tables(self._scratch / "candidate", self._today, changed)
         return self._from_files(replace(scorer, tables=folder))
 
-    def score_live(self, live: Live) -> None:
+    def score_live(self) -> None:
         """Fills in its predictions, or the reason that there are none."""
-        if live.model is None:
+        if not ((live := self.live) and live.model):
             return
         config, extras = live.manifest.config, live.folder / EXTRAS
         try:
@@ -102,32 +104,35 @@ class Contestants:
 
     def _find_rewinds(self) -> Iterator[tuple[str, Callable[[pa.Table], pa.Table]]]:
         """For each undated table that has changed, what puts it back to before the test days."""
-        config, data, store = self.run.config, self.rows.data, Store(self.run.serving_folder)
+        config, store = self.run.config, Store(self.run.serving_folder)
         undated = [name for name, table in config.data.tables.items() if not table.time]
-        if not (undated and data.days["test"]):
+        if not (undated and (copy := self._earlier_version(store))):
             return
-        # A copy from before a lasting change has other ids or meanings.
-        copies = [
-            found
-            for found in store.newest_first()
-            if found.data.last_day
-            and found.data.last_day >= (data.normal_since or found.data.last_day)
-        ]
-        earlier = [
-            m for m in copies if m.data.last_day and m.data.last_day < min(data.days["test"])
-        ]
-        for copy in (earlier or copies[::-1])[:1]:
-            if store.damage(copy.version) or copy.data.last_day == data.last_day:
-                return
-            folder = self.stack.enter_context(store.opened(copy.version)) / EXTRAS / "tables"
-            for name in undated:
-                if (
-                    have_same_key(name, config, copy.config)
-                    and copy.config.data.tables[name].bundle
-                ):
-                    change = TableChange(read_table(folder, name), read_table(self._today, name))
-                    if columns := change.changing() - change.shifts(config.gate.drift).keys():
-                        yield name, functools.partial(change.rewound, columns=columns)
+        if self.live and self.live.manifest.version == copy.version:
+            folder = self.live.folder
+        else:
+            folder = self.stack.enter_context(store.opened(copy.version))
+        for name in undated:
+            if have_same_key(name, config, copy.config) and copy.config.data.tables[name].bundle:
+                change = TableChange(
+                    read_table(folder / EXTRAS / "tables", name), read_table(self._today, name)
+                )
+                if columns := change.changing() - change.shifts(config.gate.drift).keys():
+                    yield name, functools.partial(change.rewound, columns=columns)
+
+    def _earlier_version(self, store: Store) -> Manifest | None:
+        """The newest from before the test days, or else the oldest from before the last of them."""
+        data, found = self.rows.data, None
+        for version in store.newest_first() if data.last_day else ():
+            day = version.data.last_day
+            # One from before a lasting change has other ids or meanings.
+            if day is None or data.has_changed_since(version.data):
+                break
+            if day < max(data.days["test"]) and not store.damage(version.version):
+                found = version
+                if day < min(data.days["test"]):
+                    break
+        return found
 
     def _live_table(self, live: Live, name: str) -> pa.Table:
         old = live.manifest.config

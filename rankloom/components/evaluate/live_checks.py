@@ -14,9 +14,10 @@ from rankloom.components.evaluate.order import check_gains
 from rankloom.components.evaluate.scoring import Predictions
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.run import day_number
-from rankloom.metrics.estimates import Measure
+from rankloom.metrics.estimates import Measure, auc
 from rankloom.metrics.tasks import Scored, TaskMetrics
 
+SLICE_MSE_FACTOR = 5
 _SAME_TASK = {"label", "kind", "space"}
 
 
@@ -42,6 +43,12 @@ class Contest:
         tasks = self._config.tasks.items()
         return [n for n, task in tasks if before.get(n) == task.model_dump(include=_SAME_TASK)]
 
+    @cached_property
+    def comparable(self) -> list[str]:
+        """Those too whose SQL was edited. The candidate must do as well on its own labels."""
+        kinds = {name: task.kind for name, task in self._old.tasks.items()}
+        return [name for name, task in self._config.tasks.items() if kinds.get(name) == task.kind]
+
     @property
     def obstacle(self) -> str:
         """Why the two cannot be compared row by row, if they cannot."""
@@ -65,8 +72,9 @@ class Contest:
         return {task: self.rows.scored(task, theirs) for task in self.shared}
 
     def checks(self, own: Predictions, metrics: Mapping[str, TaskMetrics]) -> Iterator[Check]:
-        for name in self._config.tasks.keys() - self.shared:
+        for name in self._config.tasks.keys() - self.comparable:
             yield Check.not_judged("regression", name, f"version {self._version} has no such task")
+        yield from self._turned_labels() if not self.obstacle else ()
         compared = [] if self.obstacle else list(self.compare(own))
         yield from compared
         yield from self._slices(own) if not self.obstacle else ()
@@ -77,8 +85,8 @@ class Contest:
         yield from self._against_records({task: metrics[task] for task in left})
 
     def compare(self, own: Predictions, suffix: str = "") -> Iterator[Check]:
-        for task in self.shared:
-            confidence = self._confidence(len(self.shared))
+        for task in self.comparable:
+            confidence = self._confidence(len(self.comparable))
             if check := self._compare("regression", task + suffix, own, task, True, confidence):
                 yield check
         against, gains = f"against version {self._version}", self.gains(own)
@@ -90,13 +98,29 @@ class Contest:
     def gains(self, own: Predictions) -> dict[str, Measure]:
         """In the score's order within requests, for each task that has enough of them."""
         gains, theirs = {}, self.live.predictions
-        for task in self.shared if theirs and not self.obstacle else ():
+        for task in self.comparable if theirs and not self.obstacle else ():
             assert theirs is not None
             new, old = (self.rows.ranked(task, p, self.fresh(task)) for p in (own, theirs))
             if len(new) >= self._gate.min_rows:
-                confidence = self._confidence(len(self.shared))
+                confidence = self._confidence(len(self.comparable))
                 gains[task] = (new.order - old.order).measure(new.users, confidence)
         return gains
+
+    def _turned_labels(self) -> Iterator[Check]:
+        """An edited label that runs against the old one turns the served order upside down."""
+        theirs = self.live.predictions
+        for task in (task for task in self.comparable if task not in self.shared):
+            assert theirs is not None
+            scored = self.rows.scored(task, theirs)
+            if scored.has(self._gate.min_rows):
+                is_high = scored.labels > np.mean(scored.labels)
+                found = auc(is_high.astype(float), scored.predictions)
+                agreement = found.measure(scored.users, self._gate.confidence)
+                detail = (
+                    f"its SQL has changed, and version {self._version}'s {task} has an AUC of "
+                    f"{agreement} for the new label; bound 0.5"
+                )
+                yield Check.of("order", f"the label of {task}", agreement.high < 0.5, detail)
 
     def _confidence(self, checks: int) -> float:
         """Bonferroni: the chance of any false alarm among the checks is that of one."""
@@ -104,9 +128,9 @@ class Contest:
 
     def _slices(self, own: Predictions) -> Iterator[Check]:
         slices = list(self.rows.slices())
-        confidence = self._confidence(len(slices) * len(self.shared))
+        confidence = self._confidence(len(slices) * len(self.comparable))
         for column, value, among in slices:
-            for task in self.shared:
+            for task in self.comparable:
                 subject = f"{task}, {column} = {value}"
                 if check := self._compare("slices", subject, own, task, among, confidence):
                     yield check
@@ -126,13 +150,17 @@ class Contest:
         if not candidate.has(self._gate.min_rows):
             return None
         gain = candidate.gain_over(live).measure(candidate.users, confidence)
+        # A few large labels make a slice's MSE far noisier than its interval says.
+        bound = -self._tolerance(task) * (
+            1 if name != "slices" or live.is_binary else SLICE_MSE_FACTOR
+        )
         return Check.of(
             name,
             subject,
-            gain.high < -self._tolerance(task),
+            gain.high < bound,
             f"{candidate.metric_name} is {candidate.metric.value:.4f} against version "
             f"{self._version}'s {live.metric.value:.4f}, a gain of {gain:+}; bound "
-            f"{-self._tolerance(task)}",
+            f"{bound:g}",
         )
 
     def _tolerance(self, task: str) -> float:

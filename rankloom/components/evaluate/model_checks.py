@@ -97,7 +97,7 @@ def is_miscalibrated(scored: Scored, gate: Gate) -> bool:
 def check_calibration(
     tasks: Mapping[str, Scored], rivals: Mapping[str, Scored], gate: Gate, suffix: str = ""
 ) -> Iterator[Check]:
-    """`rivals` are of the model that would serve otherwise. One as far off excuses this one."""
+    """`rivals` are the same tasks under the model that would serve otherwise."""
     for name, scored in tasks.items():
         if not scored.has(gate.min_rows) or scored.labels.min() < 0:
             continue
@@ -110,8 +110,16 @@ def check_calibration(
             f"bounds {1 / gate.calibration:.2f} to {gate.calibration:.2f}; observed mean "
             f"{scored.observed.value:.4f}",
         )
-        is_excused = name in rivals and _factor(scored) <= CALIBRATION_SLACK * _factor(rivals[name])
+        is_excused = name in rivals and _is_no_better(rivals[name], scored, gate)
         yield check.excused("warning", "the model before it is no better") if is_excused else check
+
+
+def _is_no_better(rival: Scored, scored: Scored, gate: Gate) -> bool:
+    """It is about as far off, or its loss is clearly higher all the same."""
+    is_as_far_off = _factor(scored) <= CALIBRATION_SLACK * _factor(rival)
+    return (
+        is_as_far_off or (rival.loss - scored.loss).interval(scored.users, gate.confidence).low > 0
+    )
 
 
 def _factor(scored: Scored) -> float:

@@ -40,7 +40,8 @@ def _faults(
     gate, name = contest.rows.config.gate, f"version {contest.live.manifest.version}"
     leads = [scored.lead.measure(scored.users, gate.confidence) for scored in both]
     bound = gate.collapse * recorded.lead.low if recorded.lead else 0
-    if bound > 0 and all(lead.high < bound for lead in leads):
+    # One outlier takes all of a regression's lead.
+    if both[0].is_binary and bound > 0 and all(lead.high < bound for lead in leads):
         yield Check.of(
             "collapse",
             str(day),

@@ -18,8 +18,7 @@ from rankloom.serving.session import LoadedModel
 
 TIED_SHARE = 0.95
 TIE_REQUESTS, TIE_CANDIDATES = 5, 200
-LEAST_RETURN = 0.1
-"""A new formula's gain counts, however noisy, if it is this share of its greatest loss."""
+SMALL_LOSS, LARGE_LOSS, LEAST_RETURN = 0.02, 0.1, 0.1
 
 
 def directions(config: Config, typical: Mapping[str, float]) -> dict[str, int]:
@@ -117,20 +116,26 @@ def check_gains(
 
     cared = [task for task in gains if rises[task] or rose_before.get(task)] or list(gains)
     losers = [task for task in cared if wanted(task).high < -bound(task)]
-    least = LEAST_RETURN * max((-wanted(task).value for task in losers), default=0)
+    loss = max((-wanted(task).value for task in losers), default=0)
     is_new = config.score_formula != old.score_formula
-    winners = [
-        task
-        for task in gains
-        if rises[task] and (wanted(task).low > 0 or (is_new and wanted(task).value > least))
-    ]
+    winners = [task for task in gains if rises[task] and _pays(wanted(task), loss, is_new)]
     # A task that the live model lacks cannot be compared, and is a deliberate aim all the same.
     added = [task for task in rises if rises[task] and task not in old.tasks]
     if losers and (winners or added):
         bought = [*map(words, winners), *(f"{task} is new" for task in added)]
-        detail = f"{against}, {'; '.join(map(words, losers))}. In return, {'; '.join(bought)}"
+        lost = [task for task in gains if task not in winners and wanted(task).value < 0]
+        detail = f"{against}, {'; '.join(map(words, lost))}. In return, {'; '.join(bought)}"
         yield Check.warning("ranking", "a trade", detail)
     for task in gains:
         fails = task in losers and not (winners or added)
-        detail = f"{against}, {words(task)}; bound {-bound(task)}" + ", and no task gains" * fails
+        detail = (
+            f"{against}, {words(task)}; bound {-bound(task)}" + ", and no task gains enough" * fails
+        )
         yield Check.of("ranking", task, fails, detail)
+
+
+def _pays(gain: Measure, loss: float, is_deliberate: bool) -> bool:
+    """A sparse task's gain is seldom clear. The smaller the loss, the less proof it needs."""
+    if not is_deliberate or loss > LARGE_LOSS:
+        return gain.low > 0
+    return gain.value > LEAST_RETURN * loss or (loss <= SMALL_LOSS and gain.high > loss)

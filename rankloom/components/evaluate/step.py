@@ -79,7 +79,6 @@ class _Evaluation:
         self.folders, self.data = (ingest, sample_space, features), IngestSummary.load(ingest)
         self.judged_rows = JudgedRows(ingest, self.data)
         self.rows = HeldOut.load(self.config, self.judged_rows, sample_space)
-        self.contestants = Contestants(run, self.judged_rows, stack)
         self.trained, self.encoder = (
             TrainSummary.load(export / STATE),
             Encoder(load_encoding(features)),
@@ -101,6 +100,7 @@ class _Evaluation:
         # A backfill is never pushed, and the live model has trained on its test rows.
         is_rival = manifest and not self.data.is_older_than(manifest.data)
         self.live = Live.open(store, manifest, stack) if manifest and is_rival else None
+        self.contestants = Contestants(run, self.judged_rows, self.live, stack)
         self.verdict = Verdict(
             passed=False,
             live_version=version,
@@ -131,7 +131,7 @@ class _Evaluation:
         contest = None
         if self.live:
             rose_before = self._directions(self.live.manifest.config)
-            self.contestants.score_live(self.live)
+            self.contestants.score_live()
             contest = Contest(self.rows, self.data, self.live, rises, rose_before)
             yield from self._check_against_live(contest, own, today)
         yield order.check_direction(self.config, self.verdict.metrics, rises, rose_before)
@@ -182,7 +182,10 @@ class _Evaluation:
         if self.verdict.live_version:
             yield model_checks.check_judged(tasks, gate)
         yield from model_checks.check_constant(tasks, theirs, self._training_means(), gate)
-        yield from model_checks.check_calibration(tasks, theirs, gate)
+        # Just after a lasting change, the right order matters more than the right mean.
+        is_remedy = self._follows_change() and any(g.low > 0 for g in self.verdict.gains.values())
+        for check in model_checks.check_calibration(tasks, theirs, gate):
+            yield check.excused("warning", "the live model ranks worse") if is_remedy else check
         if self.served is not self.judged:
             final = self.contestants.with_todays_tables(self.served)
             yield model_checks.check_finite("final", final)
@@ -203,5 +206,7 @@ class _Evaluation:
         self.verdict.lists = lists.model_dump()
         if live and config.lists and config.lists.channel:
             check = check_channel_shares(lists, config.gate.channel_shares)
-            has_changed = self.data.has_changed_since(live.manifest.data)
-            yield check.excused("warning", "the logs have changed too") if has_changed else check
+            yield check.excused("warning", "so did the logs") if self._follows_change() else check
+
+    def _follows_change(self) -> bool:
+        return self.live is not None and self.data.has_changed_since(self.live.manifest.data)

@@ -1,15 +1,23 @@
 """Checks each side table against the live version's: the keys that it has, and its columns."""
 
+import datetime
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankloom.components.check import Check
 from rankloom.components.evaluate.contestants import Live
 from rankloom.components.evaluate.held_out import JudgedRows
-from rankloom.components.evaluate.tables import TableChange, column_name, have_same_key, read_table
+from rankloom.components.evaluate.tables import (
+    TableChange,
+    column_name,
+    have_same_key,
+    read_table,
+    sudden_changes,
+)
 from rankloom.components.push.manifest import EXTRAS
 from rankloom.config.root import Config
 from rankloom.data.values import joined_key
@@ -43,6 +51,8 @@ def check_tables(
             before = match_rate(config, rows, folder, name)
             change = TableChange(read_table(folder, name), read_table(rows.ingest / "tables", name))
             yield from _check_columns(name, change, config, version)
+            if config.data.tables[name].time and rows.data.last_day:
+                yield from _check_snapshot(name, change.today, config, rows.data.last_day)
         if before is None:
             continue
         found, bound = f"the table has the key of {own:.1%} of the test rows", config.gate.tables
@@ -66,3 +76,16 @@ def _check_columns(name: str, change: TableChange, config: Config, version: int)
             f"{gate.drift:.0%}. Has it other units or other ids?"
         )
         yield Check.of("tables", f"{name}, {NEW_VALUES}", True, detail)
+
+
+def _check_snapshot(
+    name: str, table: pa.Table, config: Config, last_day: datetime.date
+) -> Iterator[Check]:
+    for key, (share, usual) in sudden_changes(table, last_day).items():
+        if share > usual + config.gate.drift:
+            detail = (
+                f"its newest rows change {column_name(key)} for {share:.0%} of the keys, and no "
+                f"earlier day did for over {usual:.0%}. Mend the table, or wait a night: the next "
+                "test day will show whether they are right"
+            )
+            yield Check.of("tables", f"{name}, newest rows", True, detail)

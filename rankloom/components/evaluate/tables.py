@@ -1,5 +1,7 @@
 """Side tables: today's beside the live version's, and as they were before the test days."""
 
+import datetime
+import itertools
 import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -14,12 +16,13 @@ import pyarrow.parquet as pq
 from rankloom.components.run import write_part
 from rankloom.config.root import Config
 from rankloom.data.arrays import coarse_codes
-from rankloom.data.joins import match_rows
+from rankloom.data.joins import match_rows, rows_in_force
 from rankloom.data.sql import query
 
 CHANGING_SHARE = 0.01
 """A column changes with time if this share of the keys have another value than they had."""
-LEAST_KEYS = 20
+LEAST_KEYS, SAMPLE_KEYS = 20, 20_000
+USUAL_DAYS = 14
 
 
 def read_table(folder: Path, name: str, columns: list[str] | None = None) -> pa.Table:
@@ -82,6 +85,26 @@ class TableChange:
         return pa.concat_tables([self.earlier, new.select(steady)], promote_options="default")
 
 
+def sudden_changes(table: pa.Table, last_day: datetime.date) -> dict[str, tuple[float, float]]:
+    """By column of a dated table: the share of keys whose value the export's snapshot changes,
+    and the most that a day has changed before. No test row has met that snapshot."""
+    keys = pa.chunked_array([pc.unique(table["_key"])])
+    keys = keys.take(np.arange(0, len(keys), len(keys) // SAMPLE_KEYS + 1))
+    table = table.filter(pc.is_in(table["_key"], keys.combine_chunks()))
+    midnights = [last_day + datetime.timedelta(1 - back) for back in range(USUAL_DAYS + 2)]
+    rows = [rows_in_force(table, keys, day).fill_null(-1).to_numpy() for day in midnights]
+    changes = {}
+    for name in table.column_names:
+        if (codes := _codes(name, table[name])) is not None:
+            steps = [
+                np.mean(codes[new[both]] != codes[old[both]]) if both.sum() >= LEAST_KEYS else 0.0
+                for new, old in itertools.pairwise(rows)
+                for both in [(new >= 0) & (old >= 0)]
+            ]
+            changes[name] = float(steps[0]), float(max(steps[1:]))
+    return changes
+
+
 def write_tables(folder: Path, source: Path, changed: dict[str, pa.Table]) -> Path:
     """A copy of `source` in which some tables are others."""
     folder.mkdir()
@@ -122,14 +145,18 @@ def _changed(earlier: pa.ChunkedArray, today: pa.ChunkedArray) -> float:
     return float(np.mean(~same & ~(_is_missing(earlier) & _is_missing(today)))) if len(today) else 0
 
 
-def _distance(key: str, earlier: pa.ChunkedArray, today: pa.ChunkedArray) -> float:
-    """Total variation, over an id's values or a number's fifths. Other forms give 0."""
-    both = pa.chunked_array([*earlier.chunks, *today.chunks], today.type)
+def _codes(key: str, values: pa.ChunkedArray) -> np.ndarray | None:
+    """An id's values or a number's fifths. None for other forms."""
     if key.startswith("sql:"):
-        both = query("SELECT try_cast(x AS FLOAT) FROM cells", cells=pa.table({"x": both}))[0]
-    elif not key.startswith(("id:", "number:")):
+        values = query("SELECT try_cast(x AS FLOAT) FROM cells", cells=pa.table({"x": values}))[0]
+    return coarse_codes(values, buckets=5) if key.startswith(("id:", "number:", "sql:")) else None
+
+
+def _distance(key: str, earlier: pa.ChunkedArray, today: pa.ChunkedArray) -> float:
+    """Total variation."""
+    codes = _codes(key, pa.chunked_array([*earlier.chunks, *today.chunks], today.type))
+    if codes is None:
         return 0.0
-    codes = coarse_codes(both, buckets=5)
     # A value that few keys have, such as the last item that a user saw, changes by nature.
     sizes = np.bincount(codes)
     codes = np.where(sizes[codes] >= LEAST_KEYS, codes + 1, 0)

@@ -20,7 +20,7 @@ from rankloom.config.inputs import lookup_keys, row_inputs
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import as_array
-from rankloom.data.joins import match_rows
+from rankloom.data.joins import rows_in_force
 from rankloom.data.values import SQL, Column
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import SIDES, Side
@@ -151,9 +151,7 @@ def bundle_contents(
 
 
 def _in_force(table: pa.Table, day: datetime.date) -> pa.Table:
-    keys = pc.unique(table["_key"])
-    start = pa.scalar(datetime.datetime.combine(day, datetime.time()), table["_time"].type)
-    return table.take(match_rows(table, keys, pa.repeat(start, len(keys))).drop_null())
+    return table.take(rows_in_force(table, pc.unique(table["_key"]), day).drop_null())
 
 
 def _with_blank_row(table: pa.Table) -> pa.Table:

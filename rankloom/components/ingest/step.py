@@ -120,12 +120,13 @@ def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: Choice) -> Ingest
     built = _map(run, functools.partial(jobs.build, days, window.last, straddling), work)
 
     profiles = read_profiles(scratch / "days", len(config.tasks))
-    ledger.unreadable = choice.unreadable
+    elsewhere = {d: why for d, why in ledger.unreadable.items() if day_number(d) not in window}
+    ledger.unreadable = elsewhere | choice.unreadable
     future = [day_of(day) for day in future_days(days) if day > window.last]
     watched = watched_columns(config, logs.schema)
     last = day_of(window.last)
     checks = Screening(config, watched, profiles, ledger, last, future, choice.is_live).run()
-    quarantined = ledger.quarantined({*profiles, *ledger.unreadable})
+    quarantined = ledger.quarantined({*profiles, *choice.unreadable})
     accepted = [day for day in profiles if day not in quarantined]
     numbers = list(map(day_number, accepted))
     splitter = _splitter(run, ledger, [day for day in numbers if day in free], quarantined)

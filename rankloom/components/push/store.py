@@ -11,7 +11,7 @@ import filelock
 import fsspec
 
 from rankloom.components.push.manifest import Manifest
-from rankloom.data.checksums import find_damage
+from rankloom.data.checksums import CHECKSUMS, find_damage, find_wrong_size
 from rankloom.data.files import resolve
 from rankloom.errors import InputError, NewerFormatError, RunError
 
@@ -74,8 +74,13 @@ class Store:
             raise
         except InputError:
             return "its manifest cannot be read"
-        with self.opened(version) as folder:
-            return find_damage(folder)
+        folder = f"{self._root}/{version}"
+        if self._is_local:
+            return find_damage(Path(folder))
+        found = self._files.find(folder, detail=True)
+        sizes = {path.removeprefix(f"{folder}/"): info["size"] for path, info in found.items()}
+        listed = self._files.cat_file(f"{folder}/{CHECKSUMS}") if CHECKSUMS in sizes else b""
+        return find_wrong_size(listed, sizes)
 
     def manifest(self, version: int | str) -> Manifest:
         source = f"{self.url}/{version}"

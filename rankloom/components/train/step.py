@@ -38,6 +38,9 @@ from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.optimiser import Optimiser
 
+RELEARN_EPOCHS = 20
+"""At most. They are over a few days only, and stop early as any training does."""
+
 
 def train(
     run: Run, output: Path, ingest: Path, sample_space: Path, features: Path, **_: Path
@@ -106,7 +109,7 @@ def _train(
         chosen = start.new_days, start.old_share, start.outdated
         rows = select_rows(chunks["train"], config, scratch / "selected", *chosen)
         with damped(model, optimiser, is_update=not relearns):
-            settings = training if relearns else warm
+            settings = training.model_copy(update={"epochs": RELEARN_EPOCHS}) if relearns else warm
             result = fit(model, rows, chunks["validation"], settings, checkpoints, optimiser)
     if start.adapts:
         start.lineage["start"] += ", then adapted to a lasting change"

@@ -13,8 +13,9 @@ from rankloom.components.features.encode import encode_rows, load_encoding
 from rankloom.components.features.history import with_history
 from rankloom.components.ingest.rows import with_crosses, with_served_values
 from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.run import SPLITS, Run, list_parts, read_part
+from rankloom.components.run import SPLITS, Run, code_digest, list_parts, read_part
 from rankloom.components.sample_space.summary import SpaceSummary
+from rankloom.config.root import digest
 from rankloom.data.tensors import Chunk, list_chunks, write_tensors
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import Layout
@@ -63,7 +64,10 @@ def prepare(run: Run) -> Iterator[Prepared]:
             with exclusively(run.home):
                 folders: Folders = {}
                 run_directly(run, folders, [STEP_BY_NAME[name] for name in DATA_STEPS])
-                prepared = _copy(own, folders, copy, folder / folders["features"].name)
+                data = IngestSummary.load(folders["ingest"])
+                # By the rows, and not the steps' folders: those change with the ledger too.
+                rows = digest(code_digest(), run.for_data().config, data.rows_digest, data.outdated)
+                prepared = _copy(own, folders, copy, folder / rows)
             yield prepared
         finally:
             shutil.rmtree(copy, ignore_errors=True)

@@ -43,7 +43,7 @@ class Evaluation(Section):
 
 class Gate(Section):
     tolerance: NonNegativeFloat = 0.002
-    """How far a binary task's AUC may fall behind the live model's."""
+    """How far a binary task's AUC may fall behind the live model's. Minor tasks get more room."""
     ranking_tolerance: NonNegativeFloat = 0.005
     """How far the score's AUC within requests may fall behind the live model's."""
     mse_tolerance: NonNegativeFloat = 0.01

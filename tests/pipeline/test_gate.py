@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
-from rankloom.components.evaluate.order import check_direction, check_gains, directions
+from rankloom.components.evaluate.order import Aims, check_direction, check_gains, directions
 from rankloom.components.evaluate.tables import sudden_changes
 from rankloom.components.keys import run_key
 from rankloom.config.loading import parse_config
@@ -190,11 +190,18 @@ def test_an_inverted_score_is_told_from_another_aim(formula, click, like, status
     ],
 )
 def test_a_loss_must_buy_a_gain_that_the_formula_asks_for(formula, click, like, finding):
-    (new, rises), (old, rose) = scoring(formula), scoring("click")
-    checks = list(
-        check_gains(new, old, {"click": near(click), "like": near(like)}, rises, rose, "")
-    )
+    (config, rises), rose = scoring(formula), scoring("click")[1]
+    new, old = Aims(formula, rises), Aims("click", rose, {"click": 1})
+    checks = list(check_gains(config, {"click": near(click), "like": near(like)}, new, old, ""))
     assert {check.status for check in checks} | {"passed"} == {finding, "passed"}
     if finding == "warning":
         assert "click's AUC within requests changes by -0.0500" in checks[0].detail
         assert f"In return, like's AUC within requests changes by {like:+.4f}" in checks[0].detail
+
+
+@pytest.mark.parametrize(("influence", "status"), [(0.9, "failed"), (0.1, "passed")])
+def test_a_task_that_hardly_moves_the_score_has_more_room(influence, status):
+    config, rises = scoring("click * like")
+    aims = Aims("click * like", rises, {"click": 1, "like": influence})
+    *_, like = check_gains(config, {"click": near(0.1), "like": near(-0.05)}, aims, aims, "")
+    assert like.status == status

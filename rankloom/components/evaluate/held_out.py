@@ -22,6 +22,7 @@ from rankloom.metrics.ranking import Ranked
 from rankloom.metrics.tasks import Scored, TaskMetrics
 
 MAX_SLICE_VALUES = 20
+INFLUENCE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,17 @@ class HeldOut:
             requests[keep],
             None if self.users is None else self.users[keep],
         )
+
+    def influence(self, predictions: Predictions) -> dict[str, float]:
+        """By task: the squared rank correlation of the score with its prediction, in a request."""
+        scores, found = predictions["score"][:INFLUENCE_ROWS], {}
+        named = (
+            np.zeros(len(scores), int) if self.requests is None else self.requests[: len(scores)]
+        )
+        for task in predictions.keys() - {"score"}:
+            ranked = Ranked.of(False, predictions[task][: len(scores)], scores, named, None)
+            found[task] = ranked.order.value**2 if len(ranked) else 1.0
+        return found
 
     def by_task(
         self, predictions: Predictions, among: np.ndarray | bool = True

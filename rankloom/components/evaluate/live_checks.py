@@ -10,14 +10,15 @@ import numpy as np
 from rankloom.components.check import Check
 from rankloom.components.evaluate.contestants import Live
 from rankloom.components.evaluate.held_out import HeldOut
-from rankloom.components.evaluate.order import check_gains
+from rankloom.components.evaluate.order import Aims, check_gains, influence
 from rankloom.components.evaluate.scoring import Predictions
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.run import day_number
 from rankloom.metrics.estimates import Measure, auc
 from rankloom.metrics.tasks import Scored, TaskMetrics
 
-SLICE_MSE_FACTOR = 5
+LEAST_INFLUENCE = 0.2
+"""A task's own prediction is served too, even if the score does not read it."""
 _SAME_TASK = {"label", "kind", "space"}
 
 
@@ -26,9 +27,8 @@ class Contest:
     rows: HeldOut
     data: IngestSummary
     live: Live
-    rises: Mapping[str, int]
-    """How the candidate's score moves with each task."""
-    rose_before: Mapping[str, int]
+    aims: Aims
+    live_aims: Aims
 
     def __post_init__(self) -> None:
         self._config, self._old = self.rows.config, self.live.manifest.config
@@ -90,9 +90,7 @@ class Contest:
             if check := self._compare("regression", task + suffix, own, task, True, confidence):
                 yield check
         against, gains = f"against version {self._version}", self.gains(own)
-        for check in check_gains(
-            self._config, self._old, gains, self.rises, self.rose_before, against
-        ):
+        for check in check_gains(self._config, gains, self.aims, self.live_aims, against):
             yield check.model_copy(update={"subject": check.subject + suffix})
 
     def gains(self, own: Predictions) -> dict[str, Measure]:
@@ -150,22 +148,20 @@ class Contest:
         if not candidate.has(self._gate.min_rows):
             return None
         gain = candidate.gain_over(live).measure(candidate.users, confidence)
-        # A few large labels make a slice's MSE far noisier than its interval says.
-        bound = -self._tolerance(task) * (
-            1 if name != "slices" or live.is_binary else SLICE_MSE_FACTOR
-        )
+        bound = -self._tolerance(task)
         return Check.of(
             name,
             subject,
             gain.high < bound,
             f"{candidate.metric_name} is {candidate.metric.value:.4f} against version "
             f"{self._version}'s {live.metric.value:.4f}, a gain of {gain:+}; bound "
-            f"{bound:g}",
+            f"{bound:.4f}",
         )
 
     def _tolerance(self, task: str) -> float:
         is_binary = self._config.tasks[task].kind == "binary"
-        return self._gate.tolerance if is_binary else self._gate.mse_tolerance
+        tolerance = self._gate.tolerance if is_binary else self._gate.mse_tolerance
+        return tolerance / influence(task, self.aims, self.live_aims, LEAST_INFLUENCE)
 
     def _against_records(self, metrics: Mapping[str, TaskMetrics]) -> Iterator[Check]:
         """On other rows, so the two intervals must lie wholly apart."""
@@ -189,6 +185,4 @@ class Contest:
                 and self._config.request_column == self._old.request_column
             ):
                 gains[task] = own.ranking.order.apart_from(old.ranking.order)
-        yield from check_gains(
-            self._config, self._old, gains, self.rises, self.rose_before, against
-        )
+        yield from check_gains(self._config, gains, self.aims, self.live_aims, against)

@@ -1,6 +1,7 @@
 """Checks of the score's order within requests: by itself, and against the live model's."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from rankloom.serving.session import LoadedModel
 
 TIED_SHARE = 0.95
 TIE_REQUESTS, TIE_CANDIDATES = 5, 200
+LEAST_INFLUENCE = 0.05
 SMALL_LOSS, LARGE_LOSS, LEAST_RETURN = 0.02, 0.1, 0.1
 
 
@@ -45,7 +47,7 @@ def check_ties(model: LoadedModel, rows: pa.Table) -> Check:
     shares = []
     for request in range(min(TIE_REQUESTS, len(rows))):
         shifted = {column: np.roll(array, -request, axis=0) for column, array in values.items()}
-        scores = model.run("rank", example_requests(description, shifted)["rank"], ["score"])
+        scores = model.run("rank", example_requests(description, shifted)["rank"])
         shares.append(np.unique_counts(scores["score"]).counts.max() / len(rows))
     # Candidates that are alike in every input must tie.
     alike = np.unique_counts([repr([values[s.column][n] for s in items]) for n in range(len(rows))])
@@ -90,52 +92,60 @@ def check_direction(
     )
 
 
+class Aims(NamedTuple):
+    """What a score cares for, by task."""
+
+    formula: str
+    rises: Mapping[str, int]
+    """From `directions`. It has every task of the score's model."""
+    influence: Mapping[str, float] = {}
+    """From 0 to 1: how closely the score's order follows the task's prediction."""
+
+
 def check_gains(
-    config: Config,
-    old: Config,
-    gains: Mapping[str, Measure],
-    rises: Mapping[str, int],
-    rose_before: Mapping[str, int],
-    against: str,
+    config: Config, gains: Mapping[str, Measure], new: Aims, old: Aims, against: str
 ) -> Iterator[Check]:
-    """A clear loss on a task that either score cares for must buy a gain on another.
+    """A clear loss on a task that either score cares for blocks, unless a new formula trades it.
 
     `gains` are in the order within requests. `against` says over what.
     """
 
     def wanted(task: str) -> Measure:
-        return gains[task].signed(rises[task] or rose_before.get(task) or 1)
+        return gains[task].signed(new.rises[task] or old.rises.get(task) or 1)
 
     def bound(task: str) -> float:
         # Spearman's correlation spans twice the AUC's range.
-        return config.gate.ranking_tolerance * (1 if config.tasks[task].kind == "binary" else 2)
+        span = 1 if config.tasks[task].kind == "binary" else 2
+        return -config.gate.ranking_tolerance * span / influence(task, new, old, LEAST_INFLUENCE)
 
     def words(task: str) -> str:
         name = "AUC" if config.tasks[task].kind == "binary" else "Spearman"
         return f"{task}'s {name} within requests changes by {gains[task]:+}"
 
-    cared = [task for task in gains if rises[task] or rose_before.get(task)] or list(gains)
-    losers = [task for task in cared if wanted(task).high < -bound(task)]
-    loss = max((-wanted(task).value for task in losers), default=0)
-    is_new = config.score_formula != old.score_formula
-    winners = [task for task in gains if rises[task] and _pays(wanted(task), loss, is_new)]
-    # A task that the live model lacks cannot be compared, and is a deliberate aim all the same.
-    added = [task for task in rises if rises[task] and task not in old.tasks]
-    if losers and (winners or added):
-        bought = [*map(words, winners), *(f"{task} is new" for task in added)]
-        lost = [task for task in gains if task not in winners and wanted(task).value < 0]
-        detail = f"{against}, {'; '.join(map(words, lost))}. In return, {'; '.join(bought)}"
+    cared = [task for task in gains if new.rises[task] or old.rises.get(task)] or list(gains)
+    losers = [task for task in cared if wanted(task).high < bound(task)]
+    bought = []
+    if losers and new.formula != old.formula:
+        loss = max(-wanted(task).value for task in losers)
+        bought = [words(task) for task in gains if new.rises[task] and _pays(wanted(task), loss)]
+        # A task that the live model lacks cannot be compared, and is an aim all the same.
+        bought += [f"{task} is new" for task, x in new.rises.items() if x and task not in old.rises]
+    if bought:
+        lost = "; ".join(words(task) for task in gains if wanted(task).value < 0)
+        detail = f"{against}, {lost}. In return, {'; '.join(bought)}"
         yield Check.warning("ranking", "a trade", detail)
     for task in gains:
-        fails = task in losers and not (winners or added)
-        detail = (
-            f"{against}, {words(task)}; bound {-bound(task)}" + ", and no task gains enough" * fails
-        )
-        yield Check.of("ranking", task, fails, detail)
+        detail = f"{against}, {words(task)}; bound {bound(task):.4f}"
+        yield Check.of("ranking", task, task in losers and not bought, detail)
 
 
-def _pays(gain: Measure, loss: float, is_deliberate: bool) -> bool:
+def influence(task: str, new: Aims, old: Aims, least: float) -> float:
+    """A minor task's order swings from night to night as a side effect, so it gets more room."""
+    return max(least, *(aims.influence.get(task, 0) for aims in (new, old)))
+
+
+def _pays(gain: Measure, loss: float) -> bool:
     """A sparse task's gain is seldom clear. The smaller the loss, the less proof it needs."""
-    if not is_deliberate or loss > LARGE_LOSS:
+    if loss > LARGE_LOSS:
         return gain.low > 0
     return gain.value > LEAST_RETURN * loss or (loss <= SMALL_LOSS and gain.high > loss)

@@ -127,14 +127,14 @@ class _Evaluation:
         self.verdict.slices = self.rows.sliced_metrics(
             own, find_newcomers(self.rows, self.folders[0])
         )
-        rises, rose_before = self._directions(self.config), {}
-        contest = None
+        aims, contest = self._aims(self.config, own), None
         if self.live:
-            rose_before = self._directions(self.live.manifest.config)
             self.contestants.score_live()
-            contest = Contest(self.rows, self.data, self.live, rises, rose_before)
+            live_aims = self._aims(self.live.manifest.config, self.live.predictions)
+            contest = Contest(self.rows, self.data, self.live, aims, live_aims)
             yield from self._check_against_live(contest, own, today)
-        yield order.check_direction(self.config, self.verdict.metrics, rises, rose_before)
+        rose_before = contest.live_aims.rises if contest else {}
+        yield order.check_direction(self.config, self.verdict.metrics, aims.rises, rose_before)
         yield from self._check_tasks(own, today, contest)
         yield from self._check_lists(own) if self.config.lists else ()
 
@@ -156,9 +156,15 @@ class _Evaluation:
             rates = self.verdict.match_rates
             yield from table_checks.check_tables(config, self.judged_rows, rates, self.live)
 
-    def _directions(self, config: Config) -> dict[str, int]:
+    def _aims(self, config: Config, predictions: Predictions | None) -> order.Aims:
         typical = {name: scale.centre for name, scale in self.encoder.rules.scales.items()}
-        return order.directions(config, typical | self._training_means())
+        rises = order.directions(config, typical | self._training_means())
+        influence = (
+            self.rows.influence(predictions)
+            if predictions
+            else {t: abs(x) for t, x in rises.items()}
+        )
+        return order.Aims(config.score_formula, rises, influence)
 
     def _training_means(self) -> dict[str, float]:
         return {task["name"]: task["mean"] for task in self.trained.tasks}

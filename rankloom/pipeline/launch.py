@@ -13,7 +13,6 @@ from rankloom.components.evaluate.verdict import Verdict
 from rankloom.components.ingest.logs import data_digest
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.keys import run_key, screening_key
-from rankloom.components.push.manifest import Manifest
 from rankloom.components.push.step import Outcome, known_outcome, pushed
 from rankloom.components.push.store import Store
 from rankloom.components.run import Run
@@ -59,10 +58,8 @@ def exclusively(home: Path) -> Iterator[None]:
 
 def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
     """`work` adds each finished step's folder. Once a version is out, no failure is an error."""
-    record, store = (
-        RunRecord(started=datetime.datetime.now(datetime.UTC)),
-        Store(run.serving_folder),
-    )
+    record = RunRecord(started=datetime.datetime.now(datetime.UTC))
+    store = Store(run.serving_folder)
     record.save(run.home)
     folders: Folders = {}
     before = store.live_version()
@@ -77,7 +74,8 @@ def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
         record.verdict = Verdict(passed=False, live_version=before, metrics={}, checks=hold.checks)
     except Exception as error:
         live = store.live() if store.live_version() != before else None
-        if not (live and live.created > record.started and live.keys.run == _run_key(run, live)):
+        is_ours = live and live.keys.run == run_key(run, live.data.data_digest)
+        if not (live and is_ours and live.created > record.started):
             record.status, record.message = "failed", str(error)
             with contextlib.suppress(OSError):  # The disk may be full.
                 record.save(run.home)
@@ -90,10 +88,6 @@ def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
     except Exception as error:
         say(f"The run could not write its record and report: {error}", "yellow")
     return outcome
-
-
-def _run_key(run: Run, live: Manifest) -> str:
-    return run_key(run, live.data.data_digest)
 
 
 def _conclude(run: Run, record: RunRecord, outcome: Outcome, folders: Folders) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rankloom.components.days.opening import open_ledger
+from rankloom.components.evaluate.verdict import show_ranking
 from rankloom.components.push.manifest import Manifest
 from rankloom.components.push.store import Store
 from rankloom.console import say, show_table
@@ -63,7 +64,7 @@ class Status(BaseModel):
 
     def show(self) -> None:
         say(f"Versions in {self.serving_folder}", "bold")
-        header = ["version", "state", "data to", "start", "test metrics", "score, within requests"]
+        header = ["version", "state", "data to", "start", "test metrics"]
         show_table(header, map(_describe, self.versions))
         for version in self.versions:
             if version.damage:
@@ -75,6 +76,7 @@ class Status(BaseModel):
                 else f", and its logs ended {live.data_days} day(s) ago"
             )
             say(f"Age of the live version {live.version}: pushed {live.hours:.1f} hours ago{data}.")
+            show_ranking(next(v.metrics for v in self.versions if v.state == "live"))
         if self.ledger:
             newest = self.ledger[-ACCEPTED_DAYS_SHOWN:]
             shown = [day for day in self.ledger if day.reason or day in newest]
@@ -171,19 +173,5 @@ def _age(version: Version) -> Age | None:
 
 def _describe(version: Version) -> list[object]:
     metrics = [f"{task} {m.headline}" for task, m in version.metrics.items() if m.headline]
-    ranking = [
-        f"{task} {name} {measure}"
-        for task, found in version.metrics.items()
-        if (r := found.ranking)
-        for name, measure in {r.order_name: r.order, f"NDCG@{r.k}": r.ndcg, "MRR": r.mrr}.items()
-        if measure
-    ]
     start = f"from {version.warm_started_from}" if version.warm_started_from else "scratch"
-    return [
-        version.version,
-        version.state,
-        version.last_day,
-        start,
-        "\n".join(metrics),
-        "\n".join(ranking),
-    ]
+    return [version.version, version.state, version.last_day, start, "\n".join(metrics)]

@@ -28,7 +28,7 @@ def directions(config: Config, typical: Mapping[str, float]) -> dict[str, int]:
     formula, tasks = config.score_formula, list(config.tasks)
     values = {}
     for name in formula_names(parse_formula(formula)):
-        value = typical.get(name, 1.0)
+        value = typical.get(name, 0.5)
         raised = [value + 0.1 * (abs(value) or 1) * (name == task) for task in tasks]
         values[name] = tf.constant([value, *raised], tf.float32)
     base, *scores = compute_score(formula, values).numpy().tolist()

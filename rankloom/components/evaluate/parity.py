@@ -41,7 +41,7 @@ def check_parity(scorer: Scorer, originals: Originals, url: str) -> Check:
         table = scorer.schema.tables.get(column.name.casefold())
         if table is None:
             name = spelt.get(column.name.casefold())
-            sent[column.name] = raw[name] if name else pa.nulls(len(raw))
+            sent[column.name] = _as_meant(raw[name]) if name else pa.nulls(len(raw))
         elif not scorer.config.data.tables[table].bundle:
             sent[column.name] = rows.value(Source(table, (column,)))
     requests = pa.table(sent).to_pylist()
@@ -66,3 +66,9 @@ def check_parity(scorer: Scorer, originals: Originals, url: str) -> Check:
             )
             return Check.of("parity", "export", True, detail)
     return Check.of("parity", "export", False, f"{len(requests):,} raw rows are served as judged")
+
+
+def _as_meant(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A caller sends 0.1, where a file's float32 would give 0.10000000149."""
+    is_narrow = pa.types.is_float32(values.type)
+    return values.cast(pa.string()).cast(pa.float64()) if is_narrow else values

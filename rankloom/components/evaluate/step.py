@@ -43,9 +43,8 @@ def evaluate(
         verdict, checks = evaluation.verdict, list(evaluation.checks())
     ledger, data = evaluation.ledger, evaluation.data
     checks = [_excused(check, run.config, ledger, data) for check in checks]
-    verdict.checks = [*data.checks, *checks]
     # An older day that was found wanting tonight is left out, and holds nothing back.
-    verdict.checks = [c if c in checks else c.excused("warning") for c in verdict.checks]
+    verdict.checks = [*(check.excused("warning") for check in data.checks), *checks]
     verdict.passed = all(check.status != "failed" for check in verdict.checks)
     verdict.save(output)
 
@@ -79,10 +78,8 @@ class _Evaluation:
         self.folders, self.data = (ingest, sample_space, features), IngestSummary.load(ingest)
         self.judged_rows = JudgedRows(ingest, self.data)
         self.rows = HeldOut.load(self.config, self.judged_rows, sample_space)
-        self.trained, self.encoder = (
-            TrainSummary.load(export / STATE),
-            Encoder(load_encoding(features)),
-        )
+        self.trained = TrainSummary.load(export / STATE)
+        self.encoder = Encoder(load_encoding(features))
         self.judged = self.served = Scorer(
             stack.enter_context(LoadedModel(export)),
             self.config,
@@ -104,14 +101,13 @@ class _Evaluation:
         self.verdict = Verdict(
             passed=False,
             live_version=version,
-            live_damage=self.live.damage
-            if self.live and self.live.manifest.version == version
-            else None,
             judged_share=self.judged_rows.share,
             metrics={name: TaskMetrics(rows=0) for name in self.config.tasks},
             checks=[],
         )
-        if version and not (manifest and manifest.version == version):
+        if self.live and self.live.manifest.version == version:
+            self.verdict.live_damage = self.live.damage
+        elif version:
             self.verdict.live_damage = store.damage(version)
 
     def checks(self) -> Iterator[Check]:
@@ -141,16 +137,16 @@ class _Evaluation:
     def _check_export(self) -> Iterator[Check]:
         config, ingest, model = self.config, self.folders[0], self.served.model
         yield (loads := model_checks.check_loads(model))
-        *_, newest = self.judged_rows.parts()
-        self.verdict.unknown = unknown_shares(config, self.encoder, newest)
+        part = max(self.judged_rows.parts(), key=len)
+        self.verdict.unknown = unknown_shares(config, self.encoder, part)
         self.verdict.match_rates = {
             name: table_checks.match_rate(config, self.judged_rows, ingest / "tables", name)
             for name in config.data.tables
         }
         if loads.status == "passed":
-            yield check_parity(self.served, Originals.load(ingest), newest["_file"][0].as_py())
+            yield check_parity(self.served, Originals.load(ingest), part["_file"][0].as_py())
             if self.rows.requests is not None or config.data.item:
-                yield order.check_ties(model, newest)
+                yield order.check_ties(model, part)
         if self.live:
             yield check_signatures(model, config, self.served.schema, self.live)
             rates = self.verdict.match_rates

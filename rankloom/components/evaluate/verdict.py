@@ -55,22 +55,17 @@ class Verdict(Record):
     def failed(self) -> list[Check]:
         return [check for check in self.checks if check.status == "failed"]
 
-    def ranking_table(self) -> Table:
-        rankings = {task: m.ranking for task, m in self.metrics.items() if m.ranking}
-        k = next((ranking.k for ranking in rankings.values()), "k")
-        order = " or ".join(sorted({ranking.order_name for ranking in rankings.values()}))
-        header = ["score, by", "requests", order, f"NDCG@{k}", "MRR", *["gain"] * bool(self.gains)]
-        return header, [
-            [task, r.requests, r.order, r.ndcg, r.mrr, self.gains.get(task)][: len(header)]
-            for task, r in rankings.items()
-        ]
+    def gains_in_words(self) -> str:
+        gains = ", ".join(f"{task} {gain:+}" for task, gain in self.gains.items())
+        return f"AUC or Spearman, against the live model: {gains}"
 
     def show(self) -> None:
         if self.judged_share < 1:
             say(f"  judged on a sample of {100 * self.judged_share:.3g}% of the test rows")
         show_table(*metrics_table(self.metrics))
-        if self.ranking_table()[1]:
-            show_table(*self.ranking_table())
+        show_ranking(self.metrics)
+        if self.gains:
+            say(f"  {self.gains_in_words()}")
         for name, tasks in self.slices.get(NEW, {}).items():
             if figures := [f"{task} {m.headline}" for task, m in tasks.items() if m.headline]:
                 say(f"  {name}, {max(m.rows for m in tasks.values()):,} rows: {', '.join(figures)}")
@@ -94,3 +89,17 @@ def metrics_table(metrics: Mapping[str, TaskMetrics]) -> Table:
         [name, m.rows, m.auc, m.gauc, m.log_loss, m.predicted_over_observed, m.mse, m.mae]
         for name, m in metrics.items()
     ]
+
+
+def ranking_table(metrics: Mapping[str, TaskMetrics]) -> Table:
+    rankings = {task: m.ranking for task, m in metrics.items() if m.ranking}
+    k = next((ranking.k for ranking in rankings.values()), "k")
+    order = " or ".join(sorted({ranking.order_name for ranking in rankings.values()}))
+    header = ["score, by", "requests", order, f"NDCG@{k}", "MRR"]
+    return header, [[task, r.requests, r.order, r.ndcg, r.mrr] for task, r in rankings.items()]
+
+
+def show_ranking(metrics: Mapping[str, TaskMetrics]) -> None:
+    header, rows = ranking_table(metrics)
+    if rows:
+        show_table(header, rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rankloom.components.evaluate.verdict import Verdict, metrics_table
+from rankloom.components.evaluate.verdict import Verdict, metrics_table, ranking_table
 from rankloom.components.ingest.summary import IngestSummary
 from rankloom.components.push.step import Outcome
 from rankloom.components.sample_space.summary import SpaceSummary
@@ -36,6 +36,7 @@ def write_run_report(
         spaces=SpaceSummary.load(folders["sample_space"]),
         findings=Findings.load(folders["validate"]),
         metrics=metrics_table(verdict.metrics),
+        ranking=ranking_table(verdict.metrics),
         learning=_learning_charts(config, training.fit["epochs"]),
         calibration=[
             Chart(task, "predicted", "observed", [Series(task, m.calibration_curve)], "diagonal")

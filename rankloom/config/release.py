@@ -85,7 +85,7 @@ class Release(Section):
     folder: Text | None = None
     """Versions go to FOLDER/NAME/VERSION. A path, s3:// or gs://. Default: WORKDIR/serving."""
     warm_starts: NonNegativeInt = 30
-    """How many runs in a row may continue from the live model. 0 always trains from scratch."""
+    """After this many warm starts in a row, a restart is tried too. 0 always restarts."""
     final_pass: bool = False
     """Train on the held-out days too, once the judged model is saved."""
     keep_versions: Annotated[int, Field(ge=2)] = 5

@@ -100,6 +100,27 @@ def test_a_new_day_warm_starts_and_can_be_rolled_back(folder):
     assert list(store(folder).live().data.quarantined) == [datetime.date(2026, 1, 6)]
 
 
+@pytest.mark.parametrize("spoilt", ["restart", "warm start"])
+def test_a_routine_restart_is_kept_only_if_it_does_better(folder, monkeypatch, spoilt):
+    logs.save_day(folder, 6)
+    assert logs.train(folder).version == 2
+    turns, fit = iter(["restart", "warm start"]), train_step.fit
+
+    def fit_badly_once(model, rows, validation, training, *rest):
+        if next(turns) == spoilt:
+            model.table.assign(np.random.default_rng(0).normal(0, 10, model.table.shape))
+            training = training.model_copy(update={"epochs": 1})
+        return fit(model, rows, validation, training, *rest)
+
+    monkeypatch.setattr(train_step, "fit", fit_badly_once)
+    logs.save_day(folder, 7)
+    assert logs.train(folder, "release.warm_starts=1").version == 3
+    assert start_of(folder, 3) == {
+        "restart": "warm start from version 2, which did better than a restart",
+        "warm start": "from scratch, as release.warm_starts is used up",
+    }[spoilt]
+
+
 def test_a_bad_day_is_held_back_and_never_served(folder):
     logs.save_day(folder, 6, logs.shuffled(logs.day(6)))
     outcome = logs.train(folder)

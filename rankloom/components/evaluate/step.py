@@ -185,7 +185,7 @@ class _Evaluation:
             yield model_checks.check_judged(tasks, gate)
         yield from model_checks.check_constant(tasks, theirs, self._training_means(), gate)
         # Just after a lasting change, the right order matters more than the right mean.
-        is_remedy = self._follows_change() and any(g.low > 0 for g in self.verdict.gains.values())
+        is_remedy = self._follows_change() and self._ranks_better(contest)
         for check in model_checks.check_calibration(tasks, theirs, gate):
             yield check.excused("warning", "the live model ranks worse") if is_remedy else check
         if self.served is not self.judged:
@@ -209,6 +209,13 @@ class _Evaluation:
         if live and config.lists and config.lists.channel:
             check = check_channel_shares(lists, config.gate.channel_shares)
             yield check.excused("warning", "so did the logs") if self._follows_change() else check
+
+    def _ranks_better(self, contest: Contest | None) -> bool:
+        """For the task that the score follows most closely."""
+        if not (contest and (gains := self.verdict.gains)):
+            return False
+        task = max(gains, key=lambda name: contest.aims.influence.get(name, 0))
+        return gains[task].signed(contest.aims.rises[task] or 1).value > 0
 
     def _follows_change(self) -> bool:
         return self.live is not None and self.data.has_changed_since(self.live.manifest.data)

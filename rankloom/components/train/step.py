@@ -31,7 +31,7 @@ from rankloom.components.train.stored import (
     task_specs,
 )
 from rankloom.components.train.summary import TrainSummary
-from rankloom.components.train.warm_start import Base, begin
+from rankloom.components.train.warm_start import ROUTINE_RESTART, Base, begin
 from rankloom.components.train.weight_copy import copy_state
 from rankloom.components.train.workers import cluster
 from rankloom.data.tensors import list_chunks, read_chunk
@@ -59,7 +59,28 @@ def train(
             reused = {"start": f"not trained again: the weights of version {version}"}
             base.learned.model_copy(update=reused | {"copied_from": version}).save(output)
         else:
-            _train(run, output, data, SpaceSummary.load(sample_space), features, base, stack)
+            _train_best(run, output, data, SpaceSummary.load(sample_space), features, base)
+
+
+def _train_best(
+    run: Run,
+    output: Path,
+    data: IngestSummary,
+    spaces: SpaceSummary,
+    features: Path,
+    base: Base | None,
+) -> None:
+    """At a routine restart nothing is wrong with the live weights, so new ones must beat them."""
+    with contextlib.ExitStack() as cleanup:
+        first = _train(run, output, data, spaces, features, base, cleanup)
+    if base and ROUTINE_RESTART in first.start:
+        with tempfile.TemporaryDirectory(dir=output) as other:
+            with contextlib.ExitStack() as cleanup:
+                warm = _train(run, Path(other), data, spaces, features, base.uncounted(), cleanup)
+            if warm.validation_loss < first.validation_loss:
+                shutil.copytree(other, output, dirs_exist_ok=True)
+                warm.start += ", which did better than a restart"
+                warm.save(output)
 
 
 def _would_train_the_same(run: Run, data: IngestSummary, base: Base) -> bool:
@@ -76,7 +97,7 @@ def _train(
     features: Path,
     base: Base | None,
     cleanup: contextlib.ExitStack,
-) -> None:
+) -> TrainSummary:
     config, encoding = run.config, load_encoding(features)
     training, tasks = config.training, task_specs(config, spaces, data.rows["train"])
     with cluster().scope():
@@ -117,15 +138,17 @@ def _train(
     save_encoding(encoding, output)
     save_variables(model.weights, output / WEIGHTS)
     save_variables([optimiser.table_state, *optimiser.dense_state], output / OPTIMISER)
-    TrainSummary(
+    summary = TrainSummary(
         tasks=tasks,
         fit=result.model_dump() | {"rows_per_second": result.rows_per_second * list_size},
         expert_utilisation=model.expert_utilisation(sample),
         rows=round(count_rows(rows) * list_size),
         has_final_pass=config.release.final_pass,
         **start.lineage,
-    ).save(output)
+    )
+    summary.save(output)
     if config.release.final_pass:
         with damped(model, optimiser):
             fit(model, [*chunks["validation"], *chunks["test"]], [], update, optimiser=optimiser)
         save_variables(model.weights, output / FINAL_WEIGHTS)
+    return summary

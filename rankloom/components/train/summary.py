@@ -1,6 +1,7 @@
 """What the train step did, and what a later warm start has to know about it."""
 
 import datetime
+import math
 from typing import Any
 
 from rankloom.components.migrations import FORMAT_VERSION
@@ -28,6 +29,11 @@ class TrainSummary(Record):
     days: dict[datetime.date, str]
     """Every day that these weights have learned from, with a digest of its labels."""
     has_final_pass: bool = False
+
+    @property
+    def validation_loss(self) -> float:
+        validation = self.fit["epochs"][self.fit["best_epoch"]]["validation"]
+        return validation["loss"] if validation else math.inf
 
     def show(self) -> None:
         fit = self.fit

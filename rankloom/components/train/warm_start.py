@@ -21,6 +21,7 @@ REPLAY = 0.5
 """Rows of earlier days that are mixed in, for each new row."""
 ADAPT_BELOW = 0.8
 """Training from scratch ends on the days since a lasting change, if they are under this share."""
+ROUTINE_RESTART = "release.warm_starts is used up"
 _OF_WEIGHTS = {"constant", "calibration", "regression", "ranking", "slices", "channel_shares"}
 
 
@@ -42,6 +43,11 @@ class Base(NamedTuple):
             return cls(manifest, state, TrainSummary.load(state) if is_whole else None)
         except (OSError, ValueError):
             return cls(manifest, state, None)
+
+    def uncounted(self) -> "Base":
+        """As if no warm start had led to it."""
+        assert self.learned is not None
+        return self._replace(learned=self.learned.model_copy(update={"warm_starts": 0}))
 
 
 class Start(NamedTuple):
@@ -142,7 +148,7 @@ def _obstacle(
         "there is no new training day": not new_days,
         "two warm starts were held back": refused[-2:] == [True, True],
         "most training days are new": may_restart and len(new_days) > 3 * len(learned.days),
-        "release.warm_starts is used up": may_restart
+        ROUTINE_RESTART: may_restart
         and learned.warm_starts >= config.release.warm_starts,
     }
     return next((reason for reason, applies in reasons.items() if applies), None)

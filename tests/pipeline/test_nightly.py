@@ -115,10 +115,13 @@ def test_a_routine_restart_is_kept_only_if_it_does_better(folder, monkeypatch, s
     monkeypatch.setattr(train_step, "fit", fit_badly_once)
     logs.save_day(folder, 7)
     assert logs.train(folder, "release.warm_starts=1").version == 3
-    assert start_of(folder, 3) == {
-        "restart": "warm start from version 2, which did better than a restart",
-        "warm start": "from scratch, as release.warm_starts is used up",
-    }[spoilt]
+    assert (
+        start_of(folder, 3)
+        == {
+            "restart": "warm start from version 2, which did better than a restart",
+            "warm start": "from scratch, as release.warm_starts is used up",
+        }[spoilt]
+    )
 
 
 def test_a_bad_day_is_held_back_and_never_served(folder):

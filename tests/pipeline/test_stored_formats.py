@@ -1,4 +1,4 @@
-"""A work folder as format version 1 left it. Every later release must go on from it."""
+"""A work folder as each format version left it. Every later release must go on from them."""
 
 import datetime
 import json
@@ -10,40 +10,45 @@ import pandas as pd
 import pytest
 
 from rankloom import api
-from rankloom.components.migrations import migrated
+from rankloom.components.migrations import FORMAT_VERSION, migrated
 from rankloom.components.push.store import Store
 from rankloom.config.root import Config
 from rankloom.pipeline.run_history import read_runs
 from tests import logs
 
-# Made by `rankloom train` on five days of tests/logs.py, with HISTORY. Never make it again.
-ARCHIVE = Path(__file__).with_name("format_1.tar.xz")
 HISTORY = "history={rates: [item], recent_items: 2}"
 
 
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def archive(request):
+    """Made by `rankloom train` on five days of tests/logs.py, with HISTORY. Never make it again."""
+    return Path(__file__).with_name(f"format_{request.param}.tar.xz")
+
+
 @pytest.mark.usefixtures("without_beam")
-def test_format_1_is_scored_gated_against_and_warm_started_from(tmp_path):
+def test_it_is_scored_gated_against_and_warm_started_from(tmp_path, archive):
     folder = logs.save_logs(tmp_path, days=6)
-    shutil.unpack_archive(ARCHIVE, folder, filter="data")
+    shutil.unpack_archive(archive, folder, filter="data")
     assert [run.status for run in read_runs(folder / "work/pipelines/toy")] == ["pushed"]
     scores = api.Model(folder / "work/serving/toy").score(logs.day(5)[:20])
     np.testing.assert_allclose(scores, pd.read_csv(folder / "scores.csv"), atol=1e-5)
 
     assert logs.train(folder, HISTORY).version == 2
+    assert not list(folder.glob("work/pipelines/toy/*.damaged"))
     live = Store(str(folder / "work/serving/toy")).live()
     assert live.warm_started_from == 1
     assert ("regression", "passed") in {(check.name, check.status) for check in live.verdict.checks}
 
 
 @pytest.mark.usefixtures("without_beam")
-def test_an_upgrade_alone_pushes_nothing(tmp_path):
+def test_an_upgrade_alone_pushes_nothing(tmp_path, archive):
     folder = logs.save_logs(tmp_path, days=5)
-    shutil.unpack_archive(ARCHIVE, folder, filter="data")
+    shutil.unpack_archive(archive, folder, filter="data")
     assert logs.train(folder, HISTORY).status == "up to date"
 
 
-def test_a_stored_config_opens_under_stricter_rules_and_without_a_dropped_key(tmp_path):
-    shutil.unpack_archive(ARCHIVE, tmp_path, filter="data")
+def test_a_stored_config_opens_under_stricter_rules_and_without_a_dropped_key(tmp_path, archive):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
     path = tmp_path / "work/serving/toy/1/assets.extra/manifest.json"
     stored = json.loads(path.read_text())
     # Today's rules refuse each of these, as a later release may refuse what was once valid.
@@ -57,8 +62,8 @@ def test_a_stored_config_opens_under_stricter_rules_and_without_a_dropped_key(tm
     np.testing.assert_allclose(model.score(logs.day(5)[:20]), expected, atol=1e-5)
 
 
-def test_no_key_of_a_stored_config_is_lost(tmp_path):
+def test_no_key_of_a_stored_config_is_lost(tmp_path, archive):
     """A key that is renamed needs a migration."""
-    shutil.unpack_archive(ARCHIVE, tmp_path, filter="data")
+    shutil.unpack_archive(archive, tmp_path, filter="data")
     content = (tmp_path / "work/serving/toy/1/assets.extra/manifest.json").read_bytes()
     assert Config.model_validate(migrated(content, "manifest", "")["config"]).name == "toy"

@@ -148,7 +148,6 @@ def _obstacle(
         "there is no new training day": not new_days,
         "two warm starts were held back": refused[-2:] == [True, True],
         "most training days are new": may_restart and len(new_days) > 3 * len(learned.days),
-        ROUTINE_RESTART: may_restart
-        and learned.warm_starts >= config.release.warm_starts,
+        ROUTINE_RESTART: may_restart and learned.warm_starts >= config.release.warm_starts,
     }
     return next((reason for reason, applies in reasons.items() if applies), None)

@@ -237,7 +237,7 @@ def test_odd_ids_survive(tmp_path):
 
 
 def test_a_late_fraction_widens_the_whole_column(tmp_path):
-    log = pd.concat([LOG] * 700).assign(watched="2")
+    log = pd.concat([logs.day(number, 14_000) for number in (1, 2, 3)]).assign(watched="2")
     log.iloc[-1, log.columns.get_loc("watched")] = "2.5"
     save(tmp_path, **{"log_1.csv": text(log)})
     rows = ingested(tmp_path, "features.context.twice={type: number, sql: watched * 2}")

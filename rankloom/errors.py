@@ -3,6 +3,7 @@
 import difflib
 import errno
 import os
+import re
 from collections.abc import Iterable
 
 
@@ -33,10 +34,14 @@ class RunError(RuntimeError):
     """The run could not finish, through no fault of its input. Running it again may help."""
 
 
-def is_out_of_room(error: BaseException) -> bool:
-    """Arrow, DuckDB, TensorFlow, SQLite and Beam each wrap the system's words in an error."""
+def lack_of_room(error: BaseException) -> str | None:
+    """The system's words for a full disk, with the text around them, which may name the file.
+
+    Arrow, DuckDB, TensorFlow, SQLite and Beam each wrap those words in an error of their own.
+    """
     words = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "disk is full")
-    return any(found in str(error) for found in words)
+    found = re.search(f".{{0,150}}(?:{'|'.join(words)}).{{0,150}}", str(error))
+    return found[0].strip() if found else None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

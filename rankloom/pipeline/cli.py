@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import click
 
 from rankloom import __version__
-from rankloom.errors import HeldBack, InputError, RunError, is_out_of_room
+from rankloom.errors import HeldBack, InputError, RunError, lack_of_room
 
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_HELD_BACK = 1, 2, 3
 _COMMANDS = {
@@ -73,8 +73,7 @@ def exit_codes() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_out_of_room(error):
-            reason = str(error).strip().splitlines()[-1][-300:]
+        if reason := lack_of_room(error):
             error = RunError(f"The disk is full ({reason}). Make room, and run it again.")
         elif not isinstance(error, InputError | RunError | HeldBack | OSError):
             raise

@@ -19,7 +19,7 @@ from rankloom.components.train.summary import TrainSummary
 from rankloom.components.validate.findings import Findings
 from rankloom.console import say
 from rankloom.data.checksums import seal
-from rankloom.errors import is_out_of_room
+from rankloom.errors import lack_of_room
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Step:
             getattr(module, self.name)(run, output, **inputs)
             seal(output)
         except Exception as error:
-            if is_out_of_room(error):
+            if lack_of_room(error):
                 shutil.rmtree(output, ignore_errors=True)  # To leave room for the run's record.
             raise
         self.show(output)

@@ -23,7 +23,7 @@ from rankloom.components.push.store import Store
 from rankloom.components.run import Run
 from rankloom.components.train.summary import TrainSummary
 from rankloom.data.checksums import find_damage
-from rankloom.errors import InputError, is_out_of_room
+from rankloom.errors import InputError, lack_of_room
 from rankloom.serving.session import LoadedModel
 
 _UNUSABLE = (OSError, ValueError, KeyError, pa.ArrowException, tf.errors.OpError)
@@ -98,7 +98,7 @@ class Contestants:
             scorer = Scorer(live.model, config, RowSchema.load(extras), folder, history, last_day)
             live.predictions = self._from_files(scorer)
         except _UNUSABLE as error:
-            if is_out_of_room(error):
+            if lack_of_room(error):
                 raise
             live.unscored = _first_line(error)
 

@@ -15,7 +15,7 @@ from rankloom.data.checksums import find_damage, seal
 from rankloom.data.files import File, content_digest
 from rankloom.data.parallel import Workers
 from rankloom.data.spans import cut_into_spans
-from rankloom.errors import FileError, InputError, is_out_of_room
+from rankloom.errors import FileError, InputError, lack_of_room
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _parse(job: tuple[Path, Request]) -> str | None:
         try:
             parse_file(request, staged)
         except InputError as error:
-            if is_out_of_room(error):  # No fault of the file.
+            if lack_of_room(error):  # No fault of the file.
                 raise OSError(str(error)) from None
             return str(error)
         seal(staged)

@@ -2,11 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
-from rankloom.metrics.ranking import Ranked
 from scipy.stats import spearmanr
 from sklearn.metrics import ndcg_score, roc_auc_score
 
 from rankloom.metrics.leaks import KeySums, knows_the_noise
+from rankloom.metrics.ranking import Ranked
 
 
 def reciprocal_rank(labels, scores):

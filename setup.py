@@ -7,7 +7,7 @@ setup(
     python_requires=">=3.11,<3.13",
     packages=find_packages(include=["rankloom*"]),
     package_data={"rankloom": ["py.typed"], "": ["*.jinja"]},
-    entry_points={"console_scripts": ["rankloom = rankloom.pipeline.cli:main"]},
+    entry_points={"console_scripts": ["rankloom = rankloom.cli.main:main"]},
     install_requires=[
         "aiohttp>=3.10",
         "apache-beam>=2.79,<3",

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import pandas as pd
 
-from rankloom.components.evaluate.verdict import Verdict
+from rankloom.artifacts.verdict import Verdict
 from rankloom.console import say, show_table
 
 CONFIG = """

@@ -12,10 +12,9 @@ import numpy as np
 import tensorflow as tf
 from scipy.stats import rankdata
 
-from rankloom.components.train.fit import FitResult, fit
 from rankloom.config.training import Training
-from rankloom.data.lists import pad_lists
 from rankloom.data.tensors import Tensors, list_chunks, write_tensors
+from rankloom.lists.padding import pad_lists
 from rankloom.metrics.diversity import channel_shares, distinct_tags
 from rankloom.models.features.layout import Layout, Slot
 from rankloom.models.hrl.builder import build_lists
@@ -25,6 +24,7 @@ from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 from rankloom.simulation.policies import Served, logging_policy
 from rankloom.simulation.world import AGE_BANDS, REGIONS, TOPICS, Feedback, Requests, World
+from rankloom.training.fit import FitResult, fit
 
 BUCKETS = 32
 

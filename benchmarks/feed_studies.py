@@ -6,11 +6,10 @@ import numpy as np
 
 from benchmarks.feed_baselines import DQN_SETTINGS, Dqn, first_slot_clicks, rerank, sort_by
 from benchmarks.feed_lab import Lab
-from rankloom.components.train.lists_update import LIST_WARM_EPOCHS, damped
-from rankloom.components.train.warm_start import REPLAY
 from rankloom.config.hrl import Hrl
 from rankloom.config.model import Model
 from rankloom.config.training import Training
+from rankloom.lists.damping import LIST_WARM_EPOCHS, damped
 from rankloom.metrics.diversity import share_changes
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.learner import Learner
@@ -18,6 +17,7 @@ from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker, TaskSpec
 from rankloom.simulation.policies import Served, logging_policy, oracle_policy, random_policy
 from rankloom.simulation.world import SETTINGS, Requests, World
+from rankloom.training.warm_start import REPLAY
 
 LOGGED_DAYS, LOOP_DAYS, EPSILON = 7, 7, 0.1
 USERS, FEWER_USERS = 1000, 400

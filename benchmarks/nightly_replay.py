@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from rankloom import api
-from rankloom.components.run import home_of
-from rankloom.components.train.summary import TrainSummary
+from rankloom.artifacts.run import home_of
+from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.cli.main import silence_libraries
 from rankloom.console import console, say, show_table
-from rankloom.pipeline.cli import silence_libraries
-from rankloom.pipeline.run_history import read_runs
 
 CONFIG = Path(__file__).parents[1] / "examples/kuairand.yaml"
 DAYS = [datetime.date(2022, 5, day) for day in range(1, 6)]

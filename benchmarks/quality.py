@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.run import Run
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.verdict import Verdict
 from rankloom.config.loading import load_config
 from rankloom.console import console, show_table
 from rankloom.pipeline.direct import Folders, run_directly

@@ -30,10 +30,10 @@ from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServic
 from benchmarks.serving_models import Workload
 from rankloom.console import say, show_table
 from rankloom.serving import Client
+from rankloom.serving.client.values import id_bytes
 from rankloom.serving.description import Description
 from rankloom.serving.protocol import fill_tensor
 from rankloom.serving.questions import Rank
-from rankloom.serving.values import id_bytes
 from tests.serving.servers import Server, rankloom_serve
 
 CANDIDATES, CALLERS = (1, 200, 1000), (1, 8)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from benchmarks.studies.common import compared, data_option, seeds_option, study
-from rankloom.pipeline.commands.options import workdir_option
+from rankloom.cli.commands.options import workdir_option
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "census.yaml"
 SETTINGS = [

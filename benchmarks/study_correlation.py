@@ -12,8 +12,8 @@ from benchmarks.studies.common import (
     seeds_option,
     study,
 )
+from rankloom.cli.commands.options import workdir_option
 from rankloom.console import show_table
-from rankloom.pipeline.commands.options import workdir_option
 from rankloom.pipeline.report.charts import Chart, Series
 from rankloom.simulation.tasks import correlated_tasks
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from benchmarks.studies.common import compared, data_option, seeds_option, study
+from rankloom.cli.commands.options import workdir_option
 from rankloom.console import show_table
-from rankloom.pipeline.commands.options import workdir_option
 
 UNLINKED = ["tasks.like.parents=[]", "tasks.watch.parents=[]"]
 VARIANTS = {

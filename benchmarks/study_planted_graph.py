@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from benchmarks.studies.common import compared, save_rows, study
+from rankloom.cli.commands.options import workdir_option
 from rankloom.console import show_table
-from rankloom.pipeline.commands.options import workdir_option
-from rankloom.pipeline.experiments.graphs import graph_of
-from rankloom.pipeline.experiments.search import search_graph
+from rankloom.experiments.graphs import graph_of
+from rankloom.experiments.search import search_graph
 from rankloom.simulation.tasks import planted_tasks
 
 PLANTED = {"a": [], "b": ["a"], "c": [], "d": ["c"]}

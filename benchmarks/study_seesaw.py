@@ -12,8 +12,8 @@ from benchmarks.studies.common import (
     seeds_option,
     study,
 )
-from rankloom.pipeline.commands.options import workdir_option
-from rankloom.pipeline.report.comparison import seesaw_charts
+from rankloom.cli.commands.options import workdir_option
+from rankloom.experiments.report import seesaw_charts
 
 
 @click.command(help=__doc__)

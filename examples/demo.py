@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rankloom.pipeline.cli import silence_libraries
+from rankloom.cli.main import silence_libraries
 
 RANKLOOM = [sys.executable, "-m", "rankloom"]
 CONFIG = Path(__file__).with_name("demo.yaml")

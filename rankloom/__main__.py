@@ -1,3 +1,3 @@
-from rankloom.pipeline.cli import main
+from rankloom.cli.main import main
 
 main()

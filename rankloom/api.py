@@ -12,24 +12,24 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.push.manifest import Manifest
+from rankloom.artifacts.manifest import Manifest
+from rankloom.artifacts.run import Run, home_of
+from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.store import Store, open_model
+from rankloom.artifacts.verdict import Verdict
 from rankloom.components.push.step import Outcome
-from rankloom.components.push.store import Store, open_model
-from rankloom.components.run import Run, home_of
 from rankloom.config.data import Read
 from rankloom.config.loading import parse_config, read_settings
 from rankloom.errors import InputError
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.launch import launch
-from rankloom.pipeline.run_history import read_runs
 
 
 class Model:
     """A version folder, or the live version of a serving folder."""
 
     def __init__(self, folder: str | Path) -> None:
-        from rankloom.pipeline.predict import BatchScorer  # Loads TensorFlow.
+        from rankloom.rows.batch_scoring import BatchScorer  # Loads TensorFlow.
 
         self._opened = open_model(str(folder))
         self._scorer = BatchScorer(self._opened.__enter__())

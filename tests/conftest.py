@@ -7,7 +7,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 # Importing the package also selects Keras 2, before any test loads TensorFlow.
-from rankloom.components.run import Run
+from rankloom.artifacts.run import Run
 from rankloom.data.parallel import InProcess
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from ruamel.yaml import YAML
 
-from rankloom.components.run import SPLITS, Run, list_parts, read_part
+from rankloom.artifacts.run import SPLITS, Run, list_parts, read_part
 from rankloom.config.loading import parse_config
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.launch import launch

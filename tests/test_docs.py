@@ -10,8 +10,8 @@ import click
 import pytest
 from ruamel.yaml import YAML
 
+from rankloom.cli.main import rankloom
 from rankloom.config.loading import parse_config
-from rankloom.pipeline.cli import rankloom
 from tests import logs
 from tests.serving.servers import rankloom_serve
 

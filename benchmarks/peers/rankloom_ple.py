@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.peers.shapes import NUMBERS, Rows, Shape
-from rankloom.components.train.batches import Batches, Worker, shuffled_batches
-from rankloom.components.train.state import State
-from rankloom.components.train.traced import Steps
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.data.tensors import Tensors, list_chunks, write_tensors
 from rankloom.models.features.layout import Layout, Slot
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker, TaskSpec
+from rankloom.training.batches import Batches, Worker, shuffled_batches
+from rankloom.training.state import State
+from rankloom.training.traced import Steps
 
 
 class BareStep:

@@ -18,13 +18,13 @@ import pandas as pd
 
 from benchmarks.soak import feeds, troubles
 from rankloom import api
-from rankloom.components.push.store import Store
-from rankloom.components.run import home_of
+from rankloom.artifacts.run import home_of
+from rankloom.artifacts.store import Store
+from rankloom.cli.main import silence_libraries
 from rankloom.console import console, say
 from rankloom.errors import InputError
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.ranking import Ranked
-from rankloom.pipeline.cli import silence_libraries
 from rankloom.serving import Client
 from tests.serving.servers import rankloom_serve, wait_until
 

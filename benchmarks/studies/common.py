@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankloom.components.run import Run
+from rankloom.artifacts.run import Run
 from rankloom.config.loading import load_config
-from rankloom.pipeline.experiments.compare import compare
-from rankloom.pipeline.experiments.comparison import Comparison
-from rankloom.pipeline.experiments.contenders import contenders
+from rankloom.experiments.compare import compare
+from rankloom.experiments.comparison import Comparison
+from rankloom.experiments.contenders import contenders
 from rankloom.pipeline.report.charts import Chart
 from rankloom.pipeline.report.page import templates
 

@@ -1,1 +1,1 @@
-"""The list of steps, the ways to run it, and the command line."""
+"""The list of steps, the ways to run it, and the report of a run."""

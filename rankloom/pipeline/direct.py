@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from rankloom.components.run import Run
+from rankloom.artifacts.run import Run
 from rankloom.config.root import digest
 from rankloom.data.checksums import CHECKSUMS, find_damage
 from rankloom.pipeline.steps import STEPS, Step

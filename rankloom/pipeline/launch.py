@@ -7,19 +7,19 @@ from pathlib import Path
 
 import filelock
 
-from rankloom.components.check import DayHeldBack
-from rankloom.components.days.opening import ledger_of
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.ingest.logs import data_digest
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.keys import run_key, screening_key
+from rankloom.artifacts.check import DayHeldBack
+from rankloom.artifacts.identity import run_key, screening_key
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.run_history import RunRecord, prune_work
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.verdict import Verdict
 from rankloom.components.push.step import Outcome, known_outcome, pushed
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run
 from rankloom.console import say
 from rankloom.pipeline.direct import Folders
 from rankloom.pipeline.report.run import write_run_report
-from rankloom.pipeline.run_history import RunRecord, prune_work
+from rankloom.rows.logs import data_digest
 
 Orchestrator = Callable[[Run, Folders], None]
 

@@ -7,19 +7,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankloom.components.days.opening import ledger_of
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.ingest.logs import data_digest
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.keys import screening_key
-from rankloom.components.push.store import Store
-from rankloom.components.run import Record, Run, code_digest
-from rankloom.components.sample_space.summary import SpaceSummary
-from rankloom.components.train.summary import TrainSummary
-from rankloom.components.validate.findings import Findings
+from rankloom.artifacts.findings import Findings
+from rankloom.artifacts.identity import screening_key
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.run import Record, Run, code_digest
+from rankloom.artifacts.space_summary import SpaceSummary
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.verdict import Verdict
 from rankloom.console import say
 from rankloom.data.checksums import seal
 from rankloom.errors import lack_of_room
+from rankloom.rows.logs import data_digest
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from rankloom.components.run import Run
-from rankloom.components.train.workers import cluster
+from rankloom.artifacts.run import Run
 from rankloom.data.checksums import find_damage
 from rankloom.errors import InputError
 from rankloom.pipeline.direct import Folders, folder_of, run_directly
 from rankloom.pipeline.steps import STEP_BY_NAME, STEPS
+from rankloom.training.workers import cluster
 
 _TRAIN = STEP_BY_NAME["train"]
 _BEFORE, _FROM_TRAIN = STEPS[: STEPS.index(_TRAIN)], STEPS[STEPS.index(_TRAIN) :]

@@ -9,7 +9,7 @@ from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from rankloom.components.run import Run
+from rankloom.artifacts.run import Run
 from rankloom.pipeline.steps import STEP_BY_NAME, STEPS, Step
 
 OUTPUT = "folder"

@@ -12,7 +12,7 @@ from ml_metadata.proto import metadata_store_pb2
 from tfx.orchestration import metadata, pipeline
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
-from rankloom.components.run import Run
+from rankloom.artifacts.run import Run
 from rankloom.console import say
 from rankloom.data.checksums import find_damage
 from rankloom.pipeline.direct import Folders

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rankloom.serving.client import AsyncClient, Client, ServingError, Tls
+    from rankloom.serving.client.grpc_clients import AsyncClient, Client, ServingError, Tls
 
 __all__ = ["AsyncClient", "Client", "ServingError", "Tls"]
 
@@ -13,4 +13,4 @@ def __getattr__(name: str) -> type:
     # TF Serving's message classes load TensorFlow, which the other modules here may not need.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("rankloom.serving.client"), name)
+    return getattr(importlib.import_module("rankloom.serving.client.grpc_clients"), name)

@@ -3,10 +3,10 @@
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
-from rankloom.serving.calls import Calls, Result
+from rankloom.serving.client.calls import Calls, Result
 from rankloom.serving.protocol import ServingError
 from rankloom.serving.questions import Question
-from rankloom.serving.service import respond
+from rankloom.serving.server.service import respond
 from rankloom.serving.session import LoadedModel
 
 

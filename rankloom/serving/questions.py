@@ -6,13 +6,20 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from rankloom.errors import InputError
-from rankloom.serving.derived import raw_columns, sources
+from rankloom.serving.client.derived import raw_columns, sources
+from rankloom.serving.client.inputs import Encoded, Sides, Tensors, encode, lookup_inputs
+from rankloom.serving.client.request_side import from_items
+from rankloom.serving.client.results import (
+    Predictions,
+    Ranking,
+    Recommendation,
+    Reply,
+    Scored,
+    Slot,
+)
+from rankloom.serving.client.rows import Row, Rows
+from rankloom.serving.client.values import to_array
 from rankloom.serving.description import MAX_CANDIDATES, Description
-from rankloom.serving.inputs import Encoded, Sides, Tensors, encode, lookup_inputs
-from rankloom.serving.request_side import from_items
-from rankloom.serving.results import Predictions, Ranking, Recommendation, Reply, Scored, Slot
-from rankloom.serving.rows import Row, Rows
-from rankloom.serving.values import to_array
 
 Item = Row | str | int
 """A candidate's columns, or just its id."""

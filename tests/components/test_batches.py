@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rankloom.components.train import batches
-from rankloom.components.train.batches import Worker, shuffled_batches, steps_in_epoch
 from rankloom.data.tensors import list_chunks, write_tensors
+from rankloom.training import batches
+from rankloom.training.batches import Worker, shuffled_batches, steps_in_epoch
 
 
 def numbered_chunks(folder, sizes):

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rankloom.components.days.ledger import Ledger
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.store import Store
 from rankloom.config.loading import load_config
 from rankloom.errors import InputError
 from tests import logs

@@ -2,13 +2,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rankloom.components.features.encode import encode_rows
+from rankloom.artifacts.run import write_part
 from rankloom.components.features.fitting import count_tokens, fit_encoding
-from rankloom.components.run import write_part
-from rankloom.components.train.selection import thin_negatives
 from rankloom.config.loading import parse_config
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.encoding import Scale
+from rankloom.rows.encode import encode_rows
+from rankloom.training.selection import thin_negatives
 from tests import logs
 
 

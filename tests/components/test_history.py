@@ -3,10 +3,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from rankloom.components.features import history
-from rankloom.components.ingest import rows
-from rankloom.components.run import list_parts, read_part
+from rankloom.artifacts.run import list_parts, read_part
 from rankloom.config.inputs import ITEM_SEPARATOR, RECENT_ITEMS, history_features
+from rankloom.rows import history
+from rankloom.rows import log_rows as rows
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")

@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rankloom.components.ingest import parse, rows
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.run import day_of
-from rankloom.components.sample_space.summary import SpaceSummary, count, rate
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.run import day_of
+from rankloom.artifacts.space_summary import SpaceSummary, count, rate
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
+from rankloom.rows import log_rows as rows
+from rankloom.rows import parse
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")

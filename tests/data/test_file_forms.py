@@ -6,10 +6,10 @@ import gzip
 import pandas as pd
 import pytest
 
-from rankloom.components.ingest import cache
-from rankloom.components.ingest.summary import IngestSummary
+from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.data import spans
 from rankloom.errors import InputError
+from rankloom.rows import cache
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")

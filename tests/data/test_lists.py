@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rankloom.data.lists import pack_rows, pad_lists, slots_per_episode, unpack_rows
+from rankloom.lists.padding import pack_rows, pad_lists, slots_per_episode, unpack_rows
 
 
 def test_rows_become_padded_lists_and_a_long_list_continues():

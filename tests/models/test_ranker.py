@@ -10,7 +10,7 @@ from rankloom.config.model import ModelType
 from rankloom.config.training import Training
 from rankloom.models.features.layout import Layout
 from rankloom.models.multitask import ARCHITECTURES
-from rankloom.serving.constants import freeze
+from rankloom.serving.graph.constants import freeze
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, slot
 
 ROWS = make_rows(300)

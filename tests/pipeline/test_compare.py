@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from rankloom.artifacts.run_history import read_runs
+from rankloom.cli.commands import experiments as commands
 from rankloom.config.loading import parse_config
 from rankloom.errors import InputError
-from rankloom.pipeline.commands import experiments as commands
-from rankloom.pipeline.experiments import trials
-from rankloom.pipeline.experiments.compare import compare
-from rankloom.pipeline.experiments.comparison import Comparison
-from rankloom.pipeline.experiments.contenders import contenders
-from rankloom.pipeline.experiments.prepared import prepare
-from rankloom.pipeline.run_history import read_runs
+from rankloom.experiments import trials
+from rankloom.experiments.compare import compare
+from rankloom.experiments.comparison import Comparison
+from rankloom.experiments.contenders import contenders
+from rankloom.experiments.prepared import prepare
 from tests import logs
 
 SETTINGS = (

@@ -9,16 +9,16 @@ import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
-from rankloom.components.features.encode import load_encoding
-from rankloom.components.push.store import Store
-from rankloom.components.train.stored import WEIGHTS, build_model, load_weights
-from rankloom.components.train.summary import TrainSummary
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
-from rankloom.pipeline.predict import BatchScorer
+from rankloom.rows.batch_scoring import BatchScorer
+from rankloom.rows.encode import load_encoding
 from rankloom.serving import Client
 from rankloom.serving.local import ask
 from rankloom.serving.questions import Predict
+from rankloom.training.weights import WEIGHTS, build_model, load_weights
 from tests import logs
 from tests.serving.servers import rankloom_serve
 

@@ -9,10 +9,10 @@ import time
 import numpy as np
 import pytest
 
-from rankloom.components.push.manifest import STATE
-from rankloom.components.push.store import Store
-from rankloom.components.train.summary import TrainSummary
-from rankloom.pipeline.run_history import read_runs
+from rankloom.artifacts.manifest import STATE
+from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.serving.session import LoadedModel
 from tests import logs
 

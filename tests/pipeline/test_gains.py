@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rankloom.experiments.gains import Gain, Repeats, by_user, seesaw
 from rankloom.metrics.estimates import Estimate
 from rankloom.metrics.tasks import Scored
-from rankloom.pipeline.experiments.gains import Gain, Repeats, by_user, seesaw
 
 
 def without_row_noise(values):

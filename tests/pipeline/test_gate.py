@@ -11,14 +11,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
+from rankloom.artifacts.identity import run_key
 from rankloom.components.evaluate.order import Aims, check_direction, check_gains, directions
 from rankloom.components.evaluate.tables import sudden_changes
-from rankloom.components.keys import run_key
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.ranking import RankingMetrics
 from rankloom.metrics.tasks import TaskMetrics
-from rankloom.serving import inputs
+from rankloom.serving.client import inputs
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")

@@ -8,11 +8,11 @@ from click.testing import CliRunner
 from ruamel.yaml import YAML
 from scipy import stats
 
-from rankloom.components.evaluate.held_out import HeldOut
+from rankloom.cli.commands.experiments import search_graph
 from rankloom.config.loading import parse_config
-from rankloom.pipeline.commands.experiments import search_graph
-from rankloom.pipeline.experiments import graphs, search
-from rankloom.pipeline.experiments.search_result import Finalist, SearchResult
+from rankloom.experiments import graphs, search
+from rankloom.experiments.search_result import Finalist, SearchResult
+from rankloom.rows.held_out import HeldOut
 from tests import logs
 
 TASKS = ["a", "b", "c", "d"]

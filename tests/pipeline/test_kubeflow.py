@@ -16,9 +16,9 @@ from google.protobuf import json_format
 from kfp.pipeline_spec import pipeline_spec_pb2
 from ruamel.yaml import YAML
 
-from rankloom.components.push.store import Store
+from rankloom.artifacts.store import Store
+from rankloom.cli.commands.kubeflow import kubeflow
 from rankloom.errors import InputError
-from rankloom.pipeline.commands.kubeflow import kubeflow
 from tests import logs
 
 

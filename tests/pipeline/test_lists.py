@@ -9,23 +9,23 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from rankloom.components.evaluate.lists_replay import replay_lists
-from rankloom.components.evaluate.lists_report import ListsReport, Mix
-from rankloom.components.evaluate.lists_requests import sample_lists
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.features.encode import load_encoding
-from rankloom.components.run import Run
-from rankloom.components.train import lists as grouping
-from rankloom.components.train.summary import TrainSummary
+from rankloom.artifacts.lists_report import ListsReport, Mix
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.verdict import Verdict
 from rankloom.config.loading import load_config
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
+from rankloom.lists import regrouping as grouping
+from rankloom.lists.replay import replay_lists
+from rankloom.lists.requests import sample_lists
+from rankloom.lists.signatures import replay_inputs
 from rankloom.metrics.relative import rela_impr
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.steps import STEPS
+from rankloom.rows.encode import load_encoding
 from rankloom.serving import Client
 from rankloom.serving.description import MAX_CANDIDATES
-from rankloom.serving.recommend import replay_inputs
 from rankloom.serving.session import LoadedModel
 from rankloom.simulation.feed import item_ids, networks, user_ids, write_feed
 from rankloom.simulation.policies import logging_policy

@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from rankloom import api
+from rankloom.cli.commands.setup import init
 from rankloom.config.loading import load_config
 from rankloom.errors import InputError
-from rankloom.pipeline.commands.setup import init
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")

@@ -14,19 +14,19 @@ from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
-from rankloom.components.evaluate import sampling
+from rankloom.artifacts.manifest import JUDGED, STATE
+from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.cli import main as cli
 from rankloom.components.export import step as export_step
-from rankloom.components.push.manifest import JUDGED, STATE
 from rankloom.components.push.step import Outcome
-from rankloom.components.push.store import Store
 from rankloom.components.train import step as train_step
-from rankloom.components.train.stored import build_model
-from rankloom.components.train.summary import TrainSummary
 from rankloom.errors import InputError, RunError
-from rankloom.pipeline import cli
 from rankloom.pipeline.direct import run_directly
-from rankloom.pipeline.run_history import read_runs
 from rankloom.pipeline.steps import STEPS
+from rankloom.rows import sampling
+from rankloom.training.weights import build_model
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")

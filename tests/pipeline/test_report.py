@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankloom.components.check import Check
-from rankloom.components.evaluate.lists_report import ListsReport, Mix
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.ingest.summary import Counts, IngestSummary
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.findings import Findings
+from rankloom.artifacts.ingest_summary import Counts, IngestSummary
+from rankloom.artifacts.lists_report import ListsReport, Mix
+from rankloom.artifacts.space_summary import SpaceSummary
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.verdict import Verdict
 from rankloom.components.push.step import Outcome
-from rankloom.components.sample_space.summary import SpaceSummary
-from rankloom.components.train.summary import TrainSummary
-from rankloom.components.validate.findings import Findings
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.off_policy import Estimate

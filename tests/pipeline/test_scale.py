@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 from rankloom import api
-from rankloom.components.ingest import rows
-from rankloom.components.push.store import Store
+from rankloom.artifacts.store import Store
 from rankloom.data.tensors import list_chunks, read_chunk
+from rankloom.rows import log_rows as rows
 from tests import logs
 from tests.serving.servers import _accepts, free_ports, wait_until
 

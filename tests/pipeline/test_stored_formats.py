@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from rankloom import api
-from rankloom.components.migrations import FORMAT_VERSION, migrated
-from rankloom.components.push.store import Store
+from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
+from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.store import Store
 from rankloom.config.root import Config
-from rankloom.pipeline.run_history import read_runs
 from tests import logs
 
 HISTORY = "history={rates: [item], recent_items: 2}"

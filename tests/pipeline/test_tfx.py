@@ -4,8 +4,8 @@ import ml_metadata
 from ml_metadata.proto.metadata_store_pb2 import Event, Execution
 from tfx.orchestration.metadata import sqlite_metadata_connection_config
 
-from rankloom.components.push.store import Store
-from rankloom.pipeline.commands.runs import _on_tfx
+from rankloom.artifacts.store import Store
+from rankloom.cli.commands.runs import _on_tfx
 from rankloom.pipeline.launch import launch
 from rankloom.pipeline.steps import STEPS
 from tests import logs

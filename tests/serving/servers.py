@@ -9,9 +9,9 @@ import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from rankloom.serving.live_model import LiveModel
-from rankloom.serving.server import make_grpc_server
-from rankloom.serving.service import Service
+from rankloom.serving.server.listening import make_grpc_server
+from rankloom.serving.server.live_model import LiveModel
+from rankloom.serving.server.service import Service
 
 RANKLOOM = [sys.executable, "-m", "rankloom"]
 

@@ -10,10 +10,10 @@ import pytest
 
 from rankloom.errors import InputError
 from rankloom.serving import AsyncClient, Client, ServingError
+from rankloom.serving.client.results import Reply, Slot
 from rankloom.serving.description import Input
 from rankloom.serving.local import ask
 from rankloom.serving.questions import Predict, Rank, Recommend
-from rankloom.serving.results import Reply, Slot
 from rankloom.serving.session import LoadedModel
 from tests.serving.servers import in_process, publish
 from tests.serving.toy import DESCRIPTION, INPUTS, ROW, save_toy

@@ -4,9 +4,9 @@ import socket
 import pytest
 from click.testing import CliRunner
 
+from rankloom.cli.commands.query import query
+from rankloom.cli.commands.serve import serve
 from rankloom.errors import InputError
-from rankloom.pipeline.commands.query import query
-from rankloom.pipeline.commands.serve import serve
 
 ITEMS = [{"item id": "a", "tags": []}, {"item id": "[b]", "tags": [], "title": "B"}]
 REQUEST = json.dumps({"user": {"user_id": 7, "age": 10}, "items": ITEMS})

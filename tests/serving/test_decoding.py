@@ -12,7 +12,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
 from rankloom.serving.protocol import ServingError, fill_tensor, read_tensor
-from rankloom.serving.rest_json import parse_body, read_inputs
+from rankloom.serving.server.rest_json import parse_body, read_inputs
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=120)
 

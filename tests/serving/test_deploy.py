@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 from ruamel.yaml import YAML
 
-from rankloom.pipeline.cli import rankloom
+from rankloom.cli.main import rankloom
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

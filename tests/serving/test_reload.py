@@ -7,7 +7,7 @@ import pytest
 
 from rankloom.errors import InputError
 from rankloom.serving import Client
-from rankloom.serving.live_model import LiveModel
+from rankloom.serving.server.live_model import LiveModel
 from tests.serving.servers import publish, rankloom_serve, wait_until
 from tests.serving.toy import ROW, save_toy, write_warm_up
 

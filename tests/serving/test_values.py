@@ -15,9 +15,9 @@ from rankloom.data.derive import as_form
 from rankloom.data.values import ID, NUMBER, Column, Form, tidied
 from rankloom.data.values import convert as read_columns
 from rankloom.errors import InputError
+from rankloom.serving.client.values import to_array
 from rankloom.serving.description import Input, ReadRules
-from rankloom.serving.reading import as_logged
-from rankloom.serving.values import to_array
+from rankloom.serving.graph.reading import as_logged
 
 
 def convert(kind, *values, **settings):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from rankloom.cli.commands.simulate import simulate
 from rankloom.errors import InputError
-from rankloom.pipeline.commands.simulate import simulate
 from rankloom.simulation.feed import write_feed
 from rankloom.simulation.policies import fill_slots, logging_policy, oracle_policy, random_policy
 from rankloom.simulation.world import Settings, World

@@ -11,19 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from rankloom.artifacts.manifest import EXTRAS, JUDGED, STATE, Manifest
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.components.evaluate import tables
-from rankloom.components.evaluate.held_out import JudgedRows
-from rankloom.components.evaluate.scoring import Predictions, Scorer, joined
 from rankloom.components.evaluate.tables import TableChange, have_same_key, read_table
-from rankloom.components.ingest.originals import Originals, original_rows
-from rankloom.components.ingest.schema import RowSchema, has_column
-from rankloom.components.ingest.sources import columns_in, input_sources
-from rankloom.components.push.manifest import EXTRAS, JUDGED, STATE, Manifest
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run
-from rankloom.components.train.summary import TrainSummary
 from rankloom.data.checksums import find_damage
 from rankloom.errors import InputError, lack_of_room
+from rankloom.rows.held_out import JudgedRows
+from rankloom.rows.originals import Originals, original_rows
+from rankloom.rows.schema import RowSchema, has_column
+from rankloom.rows.scoring import Predictions, Scorer, joined
+from rankloom.rows.sources import columns_in, input_sources
 from rankloom.serving.session import LoadedModel
 
 _UNUSABLE = (OSError, ValueError, KeyError, pa.ArrowException, tf.errors.OpError)

@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from rankloom.components.check import Check
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.run import day_number
 from rankloom.components.evaluate.contestants import Live
-from rankloom.components.evaluate.held_out import HeldOut
 from rankloom.components.evaluate.order import Aims, check_gains, influence
-from rankloom.components.evaluate.scoring import Predictions
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.run import day_number
 from rankloom.metrics.estimates import Measure, auc
 from rankloom.metrics.tasks import Scored, TaskMetrics
+from rankloom.rows.held_out import HeldOut
+from rankloom.rows.scoring import Predictions
 
 LEAST_INFLUENCE = 0.2
 """A task's own prediction is served too, even if the score does not read it."""

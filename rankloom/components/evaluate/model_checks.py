@@ -6,11 +6,11 @@ import numpy as np
 import tensorflow as tf
 from scipy import stats
 
-from rankloom.components.check import Check
-from rankloom.components.evaluate.scoring import Predictions
+from rankloom.artifacts.check import Check
 from rankloom.config.release import Gate
 from rankloom.metrics.tasks import Scored
-from rankloom.serving.score import LARGEST_SCORE
+from rankloom.rows.scoring import Predictions
+from rankloom.serving.graph.score import LARGEST_SCORE
 from rankloom.serving.session import LoadedModel
 
 MAX_UNDEFINED_SCORES = 0.5

@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.components.evaluate.held_out import HeldOut
-from rankloom.components.features.encode import encode_columns
-from rankloom.components.ingest.rows import with_crosses
-from rankloom.components.run import list_parts
+from rankloom.artifacts.run import list_parts
 from rankloom.config.root import Config
 from rankloom.data.sql import file_connection, scan
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import PADDING_ROW
+from rankloom.rows.encode import encode_columns
+from rankloom.rows.held_out import HeldOut
+from rankloom.rows.log_rows import with_crosses
 
 SAMPLE_ROWS = 50_000
 

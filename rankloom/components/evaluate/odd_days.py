@@ -7,14 +7,14 @@ live model fails, the day is sound and the candidate is the remedy.
 import datetime
 from collections.abc import Iterator
 
-from rankloom.components.check import Check
-from rankloom.components.days.ledger import Ledger
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.run import day_number
+from rankloom.artifacts.verdict import OddDay
 from rankloom.components.evaluate.live_checks import Contest
 from rankloom.components.evaluate.model_checks import is_miscalibrated
-from rankloom.components.evaluate.scoring import Predictions
-from rankloom.components.evaluate.verdict import OddDay
-from rankloom.components.run import day_number
 from rankloom.metrics.tasks import Scored, TaskMetrics
+from rankloom.rows.scoring import Predictions
 
 
 def find_odd_days(contest: Contest, own: Predictions, ledger: Ledger) -> Iterator[OddDay]:

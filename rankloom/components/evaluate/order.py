@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from rankloom.components.check import Check
+from rankloom.artifacts.check import Check
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import as_array
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.tasks import TaskMetrics
-from rankloom.serving.export import example_requests
-from rankloom.serving.score import compute_score
+from rankloom.serving.graph.export import example_requests
+from rankloom.serving.graph.score import compute_score
 from rankloom.serving.session import LoadedModel
 
 TIED_SHARE = 0.95

@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from rankloom.components.check import Check
-from rankloom.components.evaluate.scoring import Scorer
-from rankloom.components.ingest.originals import Originals
-from rankloom.components.ingest.parse import Request, converted, read_file, without_blank_rows
-from rankloom.components.ingest.sources import Source, columns_in, input_sources
+from rankloom.artifacts.check import Check
 from rankloom.errors import InputError
+from rankloom.rows.originals import Originals
+from rankloom.rows.parse import Request, converted, read_file, without_blank_rows
+from rankloom.rows.scoring import Scorer
+from rankloom.rows.sources import Source, columns_in, input_sources
 from rankloom.serving.local import ask
 from rankloom.serving.protocol import ServingError
 from rankloom.serving.questions import Predict, Rank

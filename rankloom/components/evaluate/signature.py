@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from rankloom.components.check import Check
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.manifest import EXTRAS
 from rankloom.components.evaluate.contestants import Live
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import input_sources
-from rankloom.components.push.manifest import EXTRAS
 from rankloom.config.root import Config
 from rankloom.data.sql import canonical
+from rankloom.rows.schema import RowSchema
+from rankloom.rows.sources import input_sources
+from rankloom.serving.graph.signatures import INTERNAL
 from rankloom.serving.session import LoadedModel
-from rankloom.serving.signatures import INTERNAL
 
 Meaning = dict[str, object]
 

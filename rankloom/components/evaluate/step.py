@@ -7,31 +7,31 @@ from pathlib import Path
 
 import numpy as np
 
-from rankloom.components.check import Check
-from rankloom.components.days.ledger import NIGHTS_TO_NORMAL, Ledger
-from rankloom.components.days.opening import ledger_of
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Ledger
+from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.manifest import JUDGED, STATE
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.verdict import Verdict
 from rankloom.components.evaluate import model_checks, order, table_checks
 from rankloom.components.evaluate.contestants import Contestants, Live
-from rankloom.components.evaluate.held_out import HeldOut, JudgedRows
-from rankloom.components.evaluate.lists import check_channel_shares, evaluate_lists
 from rankloom.components.evaluate.live_checks import Contest
 from rankloom.components.evaluate.novelty import find_newcomers, unknown_shares
 from rankloom.components.evaluate.odd_days import find_odd_days
 from rankloom.components.evaluate.parity import check_parity
-from rankloom.components.evaluate.scoring import Predictions, Scorer
 from rankloom.components.evaluate.signature import check_signatures
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.features.encode import load_encoding
-from rankloom.components.ingest.originals import Originals
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.push.manifest import JUDGED, STATE
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run
-from rankloom.components.train.summary import TrainSummary
 from rankloom.config.root import Config
+from rankloom.lists.evaluation import check_channel_shares, evaluate_lists
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.models.features.encoder import Encoder
+from rankloom.rows.encode import load_encoding
+from rankloom.rows.held_out import HeldOut, JudgedRows
+from rankloom.rows.originals import Originals
+from rankloom.rows.schema import RowSchema
+from rankloom.rows.scoring import Predictions, Scorer
 from rankloom.serving.session import LoadedModel
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.components.check import Check
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.manifest import EXTRAS
 from rankloom.components.evaluate.contestants import Live
-from rankloom.components.evaluate.held_out import JudgedRows
 from rankloom.components.evaluate.tables import (
     TableChange,
     column_name,
@@ -18,9 +18,9 @@ from rankloom.components.evaluate.tables import (
     read_table,
     sudden_changes,
 )
-from rankloom.components.push.manifest import EXTRAS
 from rankloom.config.root import Config
 from rankloom.data.values import joined_key
+from rankloom.rows.held_out import JudgedRows
 
 NEW_VALUES = "new values"
 

@@ -3,31 +3,25 @@
 import shutil
 from pathlib import Path
 
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.manifest import EXTRAS, JUDGED, STATE
+from rankloom.artifacts.run import Run, list_parts, read_part
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.components.export.tables import bundle_contents, describe
-from rankloom.components.features.encode import load_encoding
-from rankloom.components.features.groups import find_groups
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.push.manifest import EXTRAS, JUDGED, STATE
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run, list_parts, read_part
-from rankloom.components.train.stored import (
-    FINAL_WEIGHTS,
-    WEIGHTS,
-    build_model,
-    load_weights,
-    releasing,
-)
-from rankloom.components.train.summary import TrainSummary
 from rankloom.config.inputs import row_inputs
 from rankloom.data.arrays import as_array
+from rankloom.lists.signatures import recommend_examples, recommend_signatures
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import Side
-from rankloom.serving.bundle import Lookup
-from rankloom.serving.export import example_requests, save_model, write_warmup
-from rankloom.serving.graph import ModelGraph
-from rankloom.serving.recommend import recommend_examples, recommend_signatures
-from rankloom.serving.signatures import build_signatures
+from rankloom.rows.encode import load_encoding
+from rankloom.rows.groups import find_groups
+from rankloom.rows.schema import RowSchema
+from rankloom.serving.graph.bundle import Lookup
+from rankloom.serving.graph.export import example_requests, save_model, write_warmup
+from rankloom.serving.graph.model_graph import ModelGraph
+from rankloom.serving.graph.signatures import build_signatures
+from rankloom.training.weights import FINAL_WEIGHTS, WEIGHTS, build_model, load_weights, releasing
 
 EXAMPLE_ROWS = 100
 

@@ -10,12 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankloom.components.features.encode import encode_columns
-from rankloom.components.features.history import snapshots
-from rankloom.components.ingest.rows import Rows
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import Source, input_sources
-from rankloom.components.run import day_number
+from rankloom.artifacts.run import day_number
 from rankloom.config.inputs import lookup_keys, row_inputs
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
@@ -24,8 +19,13 @@ from rankloom.data.joins import rows_in_force
 from rankloom.data.values import SQL, Column
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import SIDES, Side
-from rankloom.serving.bundle import Contents
+from rankloom.rows.encode import encode_columns
+from rankloom.rows.history import snapshots
+from rankloom.rows.log_rows import Rows
+from rankloom.rows.schema import RowSchema
+from rankloom.rows.sources import Source, input_sources
 from rankloom.serving.description import BundledColumn, Description, Input, ReadRules
+from rankloom.serving.graph.bundle import Contents
 from rankloom.serving.names import public_names
 
 

@@ -11,25 +11,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankloom.components.features.encode import (
-    encode_rows,
-    load_encoding,
-    save_encoding,
-)
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.run import Run, list_parts, read_part, write_part
 from rankloom.components.features.fitting import count_tokens, fit_encoding
-from rankloom.components.features.groups import find_groups
-from rankloom.components.features.history import build_timelines, with_history
-from rankloom.components.features.leaks import check_leaks
-from rankloom.components.features.lists import list_tensors
-from rankloom.components.ingest.rows import with_crosses
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.run import Run, list_parts, read_part, write_part
-from rankloom.components.sample_space.labels import for_training, task_columns
 from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.data.tensors import write_tensors
+from rankloom.lists.columns import list_tensors
 from rankloom.models.features.encoder import Encoder
+from rankloom.rows.encode import encode_rows, load_encoding, save_encoding
+from rankloom.rows.groups import find_groups
+from rankloom.rows.history import build_timelines, with_history
+from rankloom.rows.labels import for_training, task_columns
+from rankloom.rows.leaks import check_leaks
+from rankloom.rows.log_rows import with_crosses
+from rankloom.rows.schema import RowSchema
 
 SAMPLE_ROWS = 60_000
 

@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rankloom.components.days.ledger import Ledger
-from rankloom.components.ingest.cache import ParsedFile, all_parsed
-from rankloom.components.ingest.parse import Parsed, Request, parse_file
+from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.run import Run, day_number, day_of
 from rankloom.components.ingest.split import Window
-from rankloom.components.run import Run, day_number, day_of
 from rankloom.data.files import write_whole
 from rankloom.errors import FileError, InputError
+from rankloom.rows.cache import ParsedFile, all_parsed
+from rankloom.rows.parse import Parsed, Request, parse_file
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_./]|/\w+=)?(\d\d)(?:[-_./]|/\w+=)?(\d\d)")
 _HEAD_BYTES = (1 << 16, 1 << 10)

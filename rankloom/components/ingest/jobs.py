@@ -13,21 +13,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankloom.components.days.profile import watched_columns, write_profile
+from rankloom.artifacts.ingest_summary import Counts
+from rankloom.artifacts.run import SPLITS, day_of, write_part
 from rankloom.components.ingest import keys
-from rankloom.components.ingest.logs import split_sources
-from rankloom.components.ingest.rows import Piece, Rows, read_pieces
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import key_sources, row_sources, survey_columns
+from rankloom.components.ingest.screening.profile import watched_columns, write_profile
 from rankloom.components.ingest.split import UNUSED, Splitter
-from rankloom.components.ingest.summary import Counts
-from rankloom.components.run import SPLITS, day_of, write_part
-from rankloom.components.sample_space.labels import label_rows
 from rankloom.config.root import Config
 from rankloom.data.hashing import stable_row_hash
 from rankloom.data.joins import match_rows
 from rankloom.data.values import KEY_SEPARATOR, Column
 from rankloom.errors import FileError, InputError
+from rankloom.rows.labels import label_rows
+from rankloom.rows.log_rows import Piece, Rows, read_pieces
+from rankloom.rows.logs import split_sources
+from rankloom.rows.schema import RowSchema
+from rankloom.rows.sources import key_sources, row_sources, survey_columns
 
 Result = TypeVar("Result")
 

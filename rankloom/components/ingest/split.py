@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankloom.components.run import SPLITS, day_number, day_of
+from rankloom.artifacts.run import SPLITS, day_number, day_of
 from rankloom.config.data import Data, Split
 from rankloom.config.root import Config
 from rankloom.errors import InputError

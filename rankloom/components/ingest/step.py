@@ -7,24 +7,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rankloom.components.days.ledger import Ledger
-from rankloom.components.days.night import held_back, held_day, note_normal
-from rankloom.components.days.opening import open_ledger
-from rankloom.components.days.profile import read_profiles, watched_columns
-from rankloom.components.days.screening import Screening
+from rankloom.artifacts.holds import held_back, held_day, note_normal
+from rankloom.artifacts.identity import screening_key
+from rankloom.artifacts.ingest_summary import Counts, IngestSummary
+from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.ledger_opening import open_ledger
+from rankloom.artifacts.run import SPLITS, Run, day_number, day_of, list_parts
+from rankloom.artifacts.store import Store
 from rankloom.components.ingest import jobs, keys
 from rankloom.components.ingest.choice import Choice
 from rankloom.components.ingest.jobs import Job, Result
-from rankloom.components.ingest.logs import Logs, data_digest, open_logs
-from rankloom.components.ingest.originals import Originals
-from rankloom.components.ingest.rows import grouped, pieces_of
+from rankloom.components.ingest.screening.profile import read_profiles, watched_columns
+from rankloom.components.ingest.screening.statuses import Screening
 from rankloom.components.ingest.split import Splitter, Window, future_days, judged_days
-from rankloom.components.ingest.summary import Counts, IngestSummary
-from rankloom.components.keys import screening_key
-from rankloom.components.push.store import Store
-from rankloom.components.run import SPLITS, Run, day_number, day_of, list_parts
 from rankloom.config.root import digest
 from rankloom.errors import FileError, InputError
+from rankloom.rows.log_rows import grouped, pieces_of
+from rankloom.rows.logs import Logs, data_digest, open_logs
+from rankloom.rows.originals import Originals
 
 
 def ingest(run: Run, output: Path) -> None:

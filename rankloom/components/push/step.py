@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Literal
 
 from rankloom import __version__
-from rankloom.components.days.ledger import NIGHTS_TO_NORMAL, Hold, Ledger
-from rankloom.components.days.night import held_back, stays_live
-from rankloom.components.days.opening import command, open_ledger
-from rankloom.components.evaluate.verdict import Verdict
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.keys import Keys
-from rankloom.components.push.manifest import Manifest
-from rankloom.components.push.store import Store
-from rankloom.components.run import Record, Run
-from rankloom.components.train.summary import TrainSummary
+from rankloom.artifacts.holds import held_back, stays_live
+from rankloom.artifacts.identity import Keys
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Hold, Ledger
+from rankloom.artifacts.ledger_opening import command, open_ledger
+from rankloom.artifacts.manifest import Manifest
+from rankloom.artifacts.run import Record, Run
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.verdict import Verdict
 from rankloom.console import say
 
 Status = Literal["pushed", "up to date", "backfill", "held back", "withdrawn"]

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rankloom.components.ingest.rows import Rows
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.sources import row_sources
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.run import Run, day_number, day_of, list_parts, read_part, write_part
-from rankloom.components.sample_space.labels import label_rows, stacked
-from rankloom.components.sample_space.lists import check_lists
-from rankloom.components.sample_space.summary import SpaceSummary, Tally, count
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.run import Run, day_number, day_of, list_parts, read_part, write_part
+from rankloom.artifacts.space_summary import SpaceSummary, Tally, count
 from rankloom.config.root import Config
 from rankloom.errors import InputError
+from rankloom.lists.validation import check_lists
+from rankloom.rows.labels import label_rows, stacked
+from rankloom.rows.log_rows import Rows
+from rankloom.rows.schema import RowSchema
+from rankloom.rows.sources import row_sources
 
 Chain = tuple[str, str]
 

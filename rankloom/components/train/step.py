@@ -6,22 +6,28 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from rankloom.components.days.opening import ledger_of
-from rankloom.components.features.encode import load_encoding, save_encoding
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.keys import Keys
-from rankloom.components.migrations import FORMAT_VERSION
-from rankloom.components.push.manifest import STATE
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run
-from rankloom.components.sample_space.summary import SpaceSummary
-from rankloom.components.train.batches import count_rows, default_batch_size
-from rankloom.components.train.fit import fit
-from rankloom.components.train.lists import prepare_lists
-from rankloom.components.train.lists_update import LIST_WARM_EPOCHS, damped
-from rankloom.components.train.recalibration import recalibrate
-from rankloom.components.train.selection import select_rows
-from rankloom.components.train.stored import (
+from rankloom.artifacts.identity import Keys
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.manifest import STATE
+from rankloom.artifacts.migrations import FORMAT_VERSION
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.space_summary import SpaceSummary
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.data.tensors import list_chunks, read_chunk
+from rankloom.lists.damping import LIST_WARM_EPOCHS, damped
+from rankloom.lists.regrouping import prepare_lists
+from rankloom.models.hrl.model import HrlRec
+from rankloom.models.optimiser import Optimiser
+from rankloom.rows.encode import load_encoding, save_encoding
+from rankloom.training.batches import count_rows, default_batch_size
+from rankloom.training.fit import fit
+from rankloom.training.recalibration import recalibrate
+from rankloom.training.selection import select_rows
+from rankloom.training.warm_start import ROUTINE_RESTART, Base, begin
+from rankloom.training.weight_copy import copy_state
+from rankloom.training.weights import (
     FINAL_WEIGHTS,
     OPTIMISER,
     WEIGHTS,
@@ -30,13 +36,7 @@ from rankloom.components.train.stored import (
     save_variables,
     task_specs,
 )
-from rankloom.components.train.summary import TrainSummary
-from rankloom.components.train.warm_start import ROUTINE_RESTART, Base, begin
-from rankloom.components.train.weight_copy import copy_state
-from rankloom.components.train.workers import cluster
-from rankloom.data.tensors import list_chunks, read_chunk
-from rankloom.models.hrl.model import HrlRec
-from rankloom.models.optimiser import Optimiser
+from rankloom.training.workers import cluster
 
 RELEARN_EPOCHS = 20
 """At most. They are over a few days only, and stop early as any training does."""

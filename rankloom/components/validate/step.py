@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from rankloom.components.days.night import held_back
-from rankloom.components.days.opening import ledger_of
-from rankloom.components.features.leaks import check_table_leaks, table_features
-from rankloom.components.ingest.schema import RowSchema
-from rankloom.components.ingest.summary import IngestSummary
-from rankloom.components.push.store import Store
-from rankloom.components.run import Run, list_parts, read_part
-from rankloom.components.sample_space.labels import task_columns
-from rankloom.components.validate.findings import Findings
+from rankloom.artifacts.findings import Findings
+from rankloom.artifacts.holds import held_back
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.run import Run, list_parts, read_part
+from rankloom.artifacts.store import Store
 from rankloom.config.inputs import lookup_keys, row_inputs
+from rankloom.rows.labels import task_columns
+from rankloom.rows.leaks import check_table_leaks, table_features
+from rankloom.rows.schema import RowSchema
 
 SAMPLE_ROWS = 10_000
 LEAK_PARTS = 40

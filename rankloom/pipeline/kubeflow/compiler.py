@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from tfx.orchestration import data_types, pipeline
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as runner
 
-from rankloom.components.run import Run
-from rankloom.pipeline.kubeflow import entry
+from rankloom.artifacts.run import Run
+from rankloom.cli import container as entry
 from rankloom.pipeline.steps import Step
 from rankloom.pipeline.tfx_components import build_components
 

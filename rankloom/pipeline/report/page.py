@@ -10,7 +10,7 @@ from rankloom.data.files import write_whole
 from rankloom.pipeline.report.task_graph import lay_out
 
 templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    loader=jinja2.PackageLoader("rankloom", "."),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

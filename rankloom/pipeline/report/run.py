@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rankloom.components.evaluate.verdict import Verdict, metrics_table, ranking_table
-from rankloom.components.ingest.summary import IngestSummary
+from rankloom.artifacts.findings import Findings
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.space_summary import SpaceSummary
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.verdict import Verdict, metrics_table, ranking_table
 from rankloom.components.push.step import Outcome
-from rankloom.components.sample_space.summary import SpaceSummary
-from rankloom.components.train.summary import TrainSummary
-from rankloom.components.validate.findings import Findings
 from rankloom.config.root import Config
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.pipeline.report.charts import Chart, Point, Series
@@ -22,11 +22,13 @@ def write_run_report(
     config: Config, folders: Mapping[str, Path], outcome: Outcome, verdict: Verdict, path: Path
 ) -> None:
     if "evaluate" not in folders:
-        write_page("held.jinja", path, config=config, outcome=outcome, verdict=verdict)
+        write_page(
+            "pipeline/report/held.jinja", path, config=config, outcome=outcome, verdict=verdict
+        )
         return
     training = TrainSummary.load(folders["train"])
     write_page(
-        "run.jinja",
+        "pipeline/report/run.jinja",
         path,
         config=config,
         outcome=outcome,

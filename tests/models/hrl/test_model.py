@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rankloom.components.train.lists_update import damped
 from rankloom.config.hrl import Hrl
 from rankloom.config.model import Model
 from rankloom.config.training import Training
+from rankloom.lists.damping import damped
 from rankloom.models.features.layout import Layout, Slot
 from rankloom.models.hrl.builder import build_lists
 from rankloom.models.hrl.marks import Roles

@@ -1,0 +1,1 @@
+"""What is stored and passed between steps: records, the ledger, versions and run identity."""

@@ -1,0 +1,142 @@
+"""What ingest read, kept and left out. Every row is accounted for."""
+
+import datetime
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.run import SPLITS, Record, day_number
+from rankloom.components.ingest.split import newest_day
+from rankloom.console import say
+from rankloom.rows.parse import Parsed
+
+MOST_DAYS_SHOWN = 10
+
+
+@dataclass
+class Counts:
+    """What became of some of the rows."""
+
+    left_out: Counter[str] = field(default_factory=Counter)
+    rows: Counter[str] = field(default_factory=Counter)
+    days: Counter[tuple[str, datetime.date]] = field(default_factory=Counter)
+    """Rows by split and day."""
+    unmatched: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+
+
+class IngestSummary(Record):
+    file_name = "ingest.json"
+
+    files: int
+    rows_read: int
+    rows: dict[str, int]
+    """By split."""
+    days: dict[str, dict[datetime.date, int]]
+    """Rows by split and day. Empty without data.time."""
+    left_out: dict[str, int]
+    """By cause."""
+    unmatched: dict[str, int]
+    """By side table: the rows whose key it does not have."""
+    checksums: dict[datetime.date, int] = {}
+    """Of each day's rows, to tell a day that has changed from one that has not."""
+    exact_duplicates: int = 0
+    data_digest: str = ""
+    """Of every file that was read."""
+    rows_digest: str = ""
+    """Of the rows that were kept, and the tables. A file for a later day does not change it."""
+    parsed: list[str] = []
+    """The entries of the parse cache that were used."""
+    notes: list[str]
+    quarantined: dict[datetime.date, str] = {}
+    """The days of the window that were left out, and why."""
+    checks: list[Check] = []
+    """What was found of the days that were new or had changed."""
+    held_day: datetime.date | None = None
+    """The night's own day, if it is in quarantine."""
+    judged_days: dict[str, list[datetime.date]] = {}
+    """By task. One whose labels mature late may be judged on days that other tasks train on."""
+    normal_since: datetime.date | None = None
+    """The first day of the lasting change that the newest day is part of."""
+    has_new_pattern: bool = False
+    """Whether such a change has altered which rows get a label, and not just how many."""
+    outdated: dict[str, list[datetime.date]] = {}
+    """By task, the days on which its labels were otherwise than they are now."""
+
+    @classmethod
+    def of(cls, counts: Counts, files: Sequence[Parsed], notes: list[str]) -> "IngestSummary":
+        rows_read = sum(file.rows for file in files)
+        rows = {split: counts.rows[split] for split in SPLITS}
+        days: dict[str, dict[datetime.date, int]] = {split: {} for split in SPLITS}
+        for (split, day), count in sorted(counts.days.items()):
+            days[split][day] = count
+        left_out = dict(sorted(counts.left_out.items()))
+        left_out["days not used"] = rows_read - sum(rows.values()) - sum(left_out.values())
+        left_out["blank"] = sum(file.blank_rows for file in files)
+        return cls(
+            files=len(files),
+            rows_read=rows_read + left_out["blank"],
+            rows=rows,
+            days=days,
+            left_out={cause: count for cause, count in left_out.items() if count},
+            unmatched=dict(sorted(counts.unmatched.items())),
+            notes=notes,
+        )
+
+    @property
+    def all_days(self) -> list[datetime.date]:
+        return sorted({day for days in self.days.values() for day in days})
+
+    @property
+    def last_day(self) -> datetime.date | None:
+        return max(self.all_days, default=None)
+
+    def rows_of(self, day: datetime.date) -> int:
+        return sum(days.get(day, 0) for days in self.days.values())
+
+    def withheld_days(self) -> dict[str, list[int]]:
+        """By task, the days outside the test split that it is judged on, and so must not learn."""
+        found = {
+            task: [day_number(day) for day in days if day not in self.days["test"]]
+            for task, days in self.judged_days.items()
+        }
+        return {task: days for task, days in found.items() if days}
+
+    def has_changed_since(self, other: "IngestSummary") -> bool:
+        """Whether a lasting change has begun since."""
+        return bool(self.normal_since and other.last_day and other.last_day < self.normal_since)
+
+    def is_older_than(self, other: "IngestSummary") -> bool:
+        if not (self.last_day and other.last_day):
+            return False
+        # A stray row's day is no reason to stop at a version for good.
+        newest = newest_day({day_number(day): other.rows_of(day) for day in other.all_days})
+        return day_number(self.last_day) < newest
+
+    def note_missing_days(self, excluded: Collection[datetime.date]) -> None:
+        days = self.all_days
+        known = {*days, *excluded, *self.quarantined}
+        span = (days[-1] - days[0]).days if days else 0
+        gaps = [d for n in range(span) if (d := days[0] + datetime.timedelta(n)) not in known]
+        if gaps:
+            latest = ", ".join(map(str, gaps[-5:]))
+            self.notes.append(f"{len(gaps):,} day(s) have no rows, most recently {latest}.")
+
+    def show(self) -> None:
+        say(f"  {self.rows_read:,} rows in {self.files:,} file(s)")
+        for split, rows in self.rows.items():
+            days = self.days[split]
+            say(f"  {split}: {rows:,} rows" + (f", {min(days)} to {max(days)}" if days else ""))
+        for cause, count in self.left_out.items():
+            say(f"  left out ({cause}): {count:,} rows")
+        if self.exact_duplicates:
+            say(f"  exact duplicates, kept: {self.exact_duplicates:,} rows")
+        for table, count in self.unmatched.items():
+            say(f"  not found in table {table}, kept with missing values: {count:,} rows")
+        for day, reason in list(self.quarantined.items())[-MOST_DAYS_SHOWN:]:
+            say(f"  in quarantine, {day}: {reason}", "yellow")
+        for note in self.notes:
+            say(f"  {note}", "yellow")

@@ -1,0 +1,136 @@
+"""Each day's status, kept from run to run. Whatever reads rows reads accepted days only."""
+
+import contextlib
+import datetime
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from rankloom.artifacts.check import Check
+from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
+from rankloom.console import say
+from rankloom.data.files import write_whole
+from rankloom.errors import InputError, NewerFormatError
+
+FILE_NAME = "ledger.json"
+NIGHTS_TO_NORMAL = 3
+LATE_ROWS = 0.05
+"""A day that has grown by less than this has had late rows, and has not been mended."""
+Status = Literal["accepted", "quarantined"]
+
+
+class Normal(BaseModel, frozen=True):
+    """What a day is like. Days with an equal one are each other's baseline."""
+
+    since: datetime.date | None = None
+    """The first day of the lasting change that led to it."""
+    labels_since: dict[str, datetime.date] = {}
+    """The same for each task whose labels such a change has touched."""
+    pattern_since: datetime.date | None = None
+    """The same for a change in which rows get a label."""
+
+
+class Entry(BaseModel, frozen=True):
+    status: Status
+    by: Literal["checks", "gate", "rollback", "user"]
+    reason: str = ""
+    rows: int
+    checksum: int
+    scope: str = ""
+    """A digest of the settings under which the checks decided."""
+    normal: Normal = Normal()
+    failed: list[Check] = []
+    can_last: bool = False
+    """Whether more days like it would make it the normal."""
+    changed_tasks: list[str] = []
+
+    def is_about(self, rows: int, checksum: int) -> bool:
+        is_grown = self.rows < rows <= self.rows * (1 + LATE_ROWS) and self.by != "checks"
+        return is_grown or (rows, checksum) == (self.rows, self.checksum)
+
+
+class Hold(BaseModel, frozen=True):
+    """A candidate that the gate held back."""
+
+    last_day: datetime.date | None
+    failed: list[str]
+    was_warm: bool
+
+
+class Ledger(BaseModel):
+    format_version: int = FORMAT_VERSION
+    days: dict[datetime.date, Entry] = {}
+    dormant: dict[datetime.date, Entry] = {}
+    """Decisions about rows that a day no longer has. They hold again if those rows come back."""
+    unreadable: dict[datetime.date, str] = {}
+    """Days with a file that cannot be read, and why. This outranks their entries."""
+    rollbacks: list[datetime.datetime] = []
+    """The withdrawn versions whose days have been quarantined, by the time of their release."""
+    holds: list[Hold] = []
+    """Since the last push."""
+    screened: str = ""
+    """A digest of the files and settings that the entries reflect. Empty after a later decision."""
+    revision: int = 0
+
+    @classmethod
+    def read(cls, home: Path) -> Self | None:
+        path = home / FILE_NAME
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                return cls.model_validate(migrated(path.read_bytes(), "ledger", str(path)))
+        except NewerFormatError:
+            raise
+        except ValueError:
+            path.replace(path.with_suffix(".damaged"))
+            say(f"{path} was damaged. The live version's copy takes its place.", "yellow")
+        return None
+
+    def save(self, home: Path) -> None:
+        write_whole(home / FILE_NAME, self.model_dump_json(indent=1))
+
+    def revision_for(self, screened: str) -> int:
+        """What the revision will be once these files have been screened."""
+        return self.revision + (screened != self.screened)
+
+    def quarantined(self, among: Iterable[datetime.date]) -> dict[datetime.date, str]:
+        """With the reasons."""
+        reasons = {day: e.reason for day, e in self.days.items() if e.status == "quarantined"}
+        reasons |= self.unreadable
+        return {day: reasons[day] for day in sorted(among) if day in reasons}
+
+    def decide(self, day: datetime.date, entry: Entry) -> None:
+        """For a decision that no screening made, and which so outdates the last one."""
+        self.days[day], self.screened = entry, ""
+
+    def accept(self, day: datetime.date) -> None:
+        if day in self.unreadable:
+            raise InputError(f"{day} has a file to mend or remove first. {self.unreadable[day]}")
+        if not self.quarantined([day]):
+            others = ", ".join(map(str, list(self.quarantined(self.days))[-10:])) or "none"
+            state = "accepted already" if day in self.days else "not in the ledger"
+            raise InputError(f"{day} is {state}. In quarantine: {others}.")
+        entry = self.days[day]
+        reason = f"accepted by hand, in spite of: {entry.reason}"
+        self.decide(
+            day, entry.model_copy(update={"status": "accepted", "by": "user", "reason": reason})
+        )
+
+    def make_normal(self, days: Sequence[datetime.date], tasks: Iterable[str]) -> None:
+        """Accepts days that show one lasting change, which has touched these tasks' labels."""
+        before = self.days[days[-1]].normal
+        failed = {check.name for day in days for check in self.days[day].failed}
+        normal = Normal(
+            since=days[0],
+            labels_since=before.labels_since | dict.fromkeys(tasks, days[0]),
+            pattern_since=days[0] if "collapse" in failed else before.pattern_since,
+        )
+        for day in days:
+            reason = f"the normal since {days[0]}. {self.days[day].reason}".strip()
+            changes = {"status": "accepted", "reason": reason, "normal": normal, "can_last": False}
+            self.days[day] = self.days[day].model_copy(update=changes)
+
+    def earlier_holds(self, last_day: datetime.date | None) -> list[Hold]:
+        """Those of earlier nights. Running one night again does not add to them."""
+        return [h for h in self.holds if h.last_day and last_day and h.last_day < last_day]

@@ -1,0 +1,68 @@
+"""Finds a model's ledger, and brings it up to date with the serving folder."""
+
+import datetime
+import shlex
+from pathlib import Path
+
+from rankloom.artifacts.ledger import Entry, Ledger
+from rankloom.artifacts.manifest import Manifest
+from rankloom.artifacts.run import Run
+from rankloom.artifacts.store import Store
+
+
+def open_ledger(store: Store, home: Path) -> Ledger:
+    """Each version carries a copy, so a new work folder forgets nothing that a push knew.
+
+    A rollback only moves folders, and may be made from any machine. It enters the ledger here.
+    """
+    live, ledger = store.live(), Ledger.read(home)
+    if live:
+        ledger = ledger or live.ledger.model_copy(deep=True)
+        ledger.days = dict(sorted((live.ledger.days | ledger.days).items()))
+    ledger = ledger or Ledger()
+    for withdrawn in store.withdrawn():
+        # A rollback of format 1 that a later push has overtaken meant nothing for its days.
+        is_history = not withdrawn.has_checksums and live and withdrawn.version < live.version
+        if withdrawn.created not in ledger.rollbacks and not is_history:
+            ledger.rollbacks.append(withdrawn.created)
+            ledger.screened = ""
+            for day in brought_in(withdrawn, store.before(withdrawn.version)):
+                ledger.decide(day, _withdrawn_entry(withdrawn, day))
+    return ledger
+
+
+def brought_in(withdrawn: Manifest, before: Manifest | None) -> list[datetime.date]:
+    """The days that it has and the version before it lacks, or has other rows for."""
+    if before is None:
+        return []
+    known, new = before.data, withdrawn.data
+    return [
+        day
+        for day in new.all_days
+        if day not in known.checksums
+        or not Entry(
+            status="accepted", by="rollback", rows=known.rows_of(day), checksum=known.checksums[day]
+        ).is_about(new.rows_of(day), new.checksums[day])
+    ]
+
+
+def _withdrawn_entry(withdrawn: Manifest, day: datetime.date) -> Entry:
+    checked = withdrawn.ledger.days.get(day)
+    return Entry(
+        status="quarantined",
+        by="rollback",
+        reason=f"it came in with version {withdrawn.version}, which was rolled back",
+        rows=withdrawn.data.rows_of(day),
+        checksum=withdrawn.data.checksums[day],
+        **({"normal": checked.normal} if checked else {}),
+    )
+
+
+def ledger_of(run: Run) -> Ledger:
+    return open_ledger(Store(run.serving_folder), run.home)
+
+
+def command(run: Run, verb: str, *arguments: object) -> str:
+    """A command on this model, ready to paste."""
+    words = [verb, run.serving_folder, *arguments, "--workdir", run.workdir]
+    return shlex.join(["rankloom", *map(str, words)])

@@ -1,0 +1,58 @@
+"""What a version says about itself. Later releases must be able to read every format version."""
+
+import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import WrapValidator
+
+from rankloom.artifacts.identity import Keys
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.migrations import FORMAT_VERSION, migrated, stored_section
+from rankloom.artifacts.run import Record
+from rankloom.artifacts.verdict import Verdict
+from rankloom.config.root import Config
+from rankloom.errors import InputError, NewerFormatError
+
+EXTRAS = "assets.extra"
+STATE = f"{EXTRAS}/state"
+"""The train step's folder: the judged weights, the optimiser's state and the encoding."""
+JUDGED = f"{EXTRAS}/judged"
+"""The SavedModel from before the final pass, if there was one."""
+
+
+def _as_stored(config: Any, _: object) -> Config:
+    return config if isinstance(config, Config) else stored_section(Config, config)
+
+
+class Manifest(Record):
+    file_name = f"{EXTRAS}/manifest.json"
+
+    format_version: int = FORMAT_VERSION
+    rankloom_version: str
+    name: str
+    version: int
+    created: datetime.datetime
+    config: Annotated[Config, WrapValidator(_as_stored)]
+    data: IngestSummary
+    """The data window: rows by split and day."""
+    verdict: Verdict
+    """Metrics and checks."""
+    warm_started_from: int | None
+    keys: Keys
+    ledger: Ledger = Ledger()
+    """As it stood at the release."""
+    has_checksums: bool = True
+    input_names: dict[str, str] = {}
+    """By column: the names that a version of format 1 gave its inputs, which later ones keep."""
+
+    @classmethod
+    def parse(cls, content: bytes, source: str) -> Self:
+        try:
+            found = cls.model_validate(migrated(content, "manifest", source))
+        except NewerFormatError:
+            raise
+        except ValueError as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"{source} has a damaged manifest ({reason}).") from None
+        return found.model_copy(update={"keys": found.keys.renewed(found.config, found.data)})

@@ -1,0 +1,53 @@
+"""The size and label rate of each task's space."""
+
+import datetime
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from rankloom.artifacts.run import SPLITS, Record
+from rankloom.console import show_table
+
+
+class Tally(BaseModel, frozen=True):
+    """Sums over one task's space, in one split and day."""
+
+    task: str
+    split: str
+    day: datetime.date | None
+    rows: int
+    total: float
+    squares: float
+    low: float
+    high: float
+
+
+class SpaceSummary(Record):
+    file_name = "spaces.json"
+
+    tasks: list[str]
+    tallies: list[Tally]
+    chains: list[tuple[str, str]]
+    """Pairs of tasks where the first one's space is exactly the second one's positives."""
+
+    def of(self, task: str, split: str) -> list[Tally]:
+        return [tally for tally in self.tallies if (tally.task, tally.split) == (task, split)]
+
+    def table(self) -> tuple[list[str], list[list[object]]]:
+        header = ["task", *(title for split in SPLITS for title in (split, "rate"))]
+        rows: list[list[object]] = []
+        for task in self.tasks:
+            spaces = [self.of(task, split) for split in SPLITS]
+            rows.append([task, *(x for space in spaces for x in (count(space), rate(space)))])
+        return header, rows
+
+    def show(self) -> None:
+        show_table(*self.table())
+
+
+def count(tallies: Iterable[Tally]) -> int:
+    return sum(tally.rows for tally in tallies)
+
+
+def rate(tallies: list[Tally]) -> float | None:
+    return sum(tally.total for tally in tallies) / count(tallies) if tallies else None

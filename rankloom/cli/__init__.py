@@ -1,0 +1,1 @@
+"""The `rankloom` command, and what a step's container runs."""

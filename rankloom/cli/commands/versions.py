@@ -1,0 +1,100 @@
+"""`rankloom status`, `rollback` and `accept`."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rankloom.cli.commands.options import DEFAULT_WORKDIR, parse_day, set_option
+from rankloom.errors import InputError
+
+if TYPE_CHECKING:
+    from rankloom.artifacts.store import Store
+
+
+def takes_model(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command the serving folder and the pipeline's own, from a config or the former."""
+
+    @click.argument("target", metavar="CONFIG_OR_MODEL_DIR")
+    @click.option(
+        "--workdir",
+        type=click.Path(path_type=Path, file_okay=False),
+        help=f"As for `run`. Default: the one around MODEL_DIR, else {DEFAULT_WORKDIR}.",
+    )
+    @click.option("--data", hidden=True, expose_value=False)  # So that a run's flags can be reused.
+    @set_option
+    @functools.wraps(command)
+    def with_model(
+        target: str, workdir: Path | None, overrides: tuple[str, ...], **others: Any
+    ) -> None:
+        from rankloom.artifacts.run import Run, home_of
+        from rankloom.artifacts.store import Store
+        from rankloom.config.loading import load_config
+
+        folder = Path(target).resolve()
+        # Until the first push, a model has no serving folder.
+        is_known = workdir and not folder.exists() and home_of(workdir, folder.name).is_dir()
+        if "://" in target or folder.is_dir() or is_known:
+            is_inside = "://" not in target and folder.parent.name == "serving"
+            workdir = workdir or (folder.parents[1] if is_inside else DEFAULT_WORKDIR)
+            command(Store(target), home_of(workdir, folder.name), **others)
+        else:
+            run = Run.of(load_config(Path(target), overrides), ".", workdir or DEFAULT_WORKDIR)
+            command(Store(run.serving_folder), run.home, **others)
+
+    return with_model
+
+
+@click.command()
+@takes_model
+@click.option(
+    "--runs", default=10, show_default=True, type=click.IntRange(1), help="How many to show."
+)
+@click.option("--json", "as_json", is_flag=True, help="JSON in place of tables.")
+def status(store: "Store", home: Path, runs: int, as_json: bool) -> None:
+    """Show the versions, the live one's age, the ledger of days and the latest runs."""
+    from rankloom.cli.status import find_status
+
+    found = find_status(store, home, runs)
+    if as_json:
+        click.echo(found.model_dump_json(indent=2))
+    else:
+        found.show()
+
+
+@click.command()
+@takes_model
+@click.option("--to", type=int, metavar="VERSION", help="Default: the one before the live one.")
+def rollback(store: "Store", home: Path, to: int | None) -> None:
+    """Serve an earlier version, and quarantine the days that the later ones brought in."""
+    from rankloom.artifacts.ledger_opening import brought_in
+    from rankloom.console import say
+
+    withdrawn, live = store.roll_back(to)
+    numbers = ", ".join(map(str, withdrawn))
+    say(f"Version {live} is live. Withdrawn, and never to be pushed again: version {numbers}.")
+    manifests = [manifest for manifest in store.withdrawn() if manifest.version in withdrawn]
+    days = {day for manifest in manifests for day in brought_in(manifest, store.manifest(live))}
+    if days:
+        say(f"In quarantine, until mended or accepted: {', '.join(map(str, sorted(days)))}.")
+
+
+@click.command()
+@takes_model
+@click.argument("day")
+def accept(store: "Store", home: Path, day: str) -> None:
+    """Take DAY (YYYY-MM-DD or yesterday) out of quarantine, until its rows change."""
+    from rankloom.artifacts.ledger_opening import open_ledger
+    from rankloom.console import say
+    from rankloom.pipeline.launch import exclusively
+
+    date = parse_day(day, "DAY")
+    if not (date and home.is_dir()):
+        raise InputError(f"There are no runs in {home}. Give the --workdir that the runs use.")
+    with exclusively(home):
+        ledger = open_ledger(store, home)
+        ledger.accept(date)
+        ledger.save(home)
+    say(f"{date} is accepted. The next run uses it.")

@@ -1,0 +1,66 @@
+"""What a step's container runs. TFX's own entry point fails under Kubeflow's launcher."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rankloom.artifacts.check import DayHeldBack
+from rankloom.artifacts.run import Run
+from rankloom.cli.commands.options import parse_day
+from rankloom.cli.main import EXIT_HELD_BACK, exit_codes, silence_libraries
+from rankloom.components.push.step import Outcome
+from rankloom.pipeline.direct import Folders
+from rankloom.pipeline.launch import exclusively, recorded
+from rankloom.pipeline.steps import STEP_BY_NAME
+
+# The launcher copies artifacts between the object store and these folders.
+_LOCAL_FOLDERS = {"gs": "gcs", "minio": "minio", "s3": "s3"}
+
+
+def local_path(artifacts: dict[str, Any]) -> Path:
+    uri = artifacts["artifacts"][0]["uri"]
+    scheme, is_remote, rest = uri.partition("?")[0].partition("://")
+    root = os.environ.get("RANKLOOM_LAUNCHER_ROOT", "/")
+    return Path(root, _LOCAL_FOLDERS[scheme], rest) if is_remote else Path(uri)
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.option("--json_serialized_invocation_args", "invocation", type=json.loads, required=True)
+def run_step(invocation: dict[str, Any]) -> None:
+    silence_libraries()
+    parameters = invocation["inputs"]["parameterValues"]
+    step, run = STEP_BY_NAME[parameters["step"]], Run.model_validate_json(parameters["run"])
+    run = run.model_copy(update={"date": parse_day(parameters.get("date"))})
+    inputs = {name: local_path(invocation["inputs"]["artifacts"][name]) for name in step.inputs}
+    output = local_path(invocation["outputs"]["artifacts"]["folder"])
+    shutil.rmtree(output, ignore_errors=True)  # A retry must not find the last attempt's files.
+    output.mkdir(parents=True)
+
+    def finish(folders: Folders) -> Outcome:
+        folders |= inputs
+        if hold:
+            raise hold
+        step.execute(run, output, inputs)
+        return Outcome.load(output)
+
+    hold = None
+    with exclusively(run.home):
+        if step.name != "push":
+            try:
+                step.execute(run, output, inputs)
+                return
+            except DayHeldBack as error:
+                hold = error  # It ends the run, so this pod writes the record.
+        outcome = recorded(run, finish)
+    if outcome.is_refusal:
+        sys.exit(EXIT_HELD_BACK)
+
+
+if __name__ == "__main__":
+    with exit_codes():
+        run_step()

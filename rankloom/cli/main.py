@@ -1,0 +1,90 @@
+"""The `rankloom` command. Heavy libraries load inside the commands, so that --help is quick."""
+
+import contextlib
+import faulthandler
+import importlib
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+
+import click
+
+from rankloom import __version__
+from rankloom.errors import HeldBack, InputError, RunError, lack_of_room
+
+EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_HELD_BACK = 1, 2, 3
+_COMMANDS = {
+    "init": "setup",
+    "check": "setup",
+    "run": "runs",
+    "train": "runs",
+    "compare": "experiments",
+    "search-graph": "experiments",
+    "predict": "predict",
+    "serve": "serve",
+    "query": "query",
+    "status": "versions",
+    "rollback": "versions",
+    "accept": "versions",
+    "simulate": "simulate",
+    "kubeflow": "kubeflow",
+    "schema": "setup",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"rankloom.cli.commands.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="rankloom")
+@click.option("--verbose", is_flag=True, help="Show the libraries' own logs too.")
+def rankloom(verbose: bool) -> None:
+    """Trains feed rankers from logs, gates them, and serves them over TF Serving's protocol.
+
+    Exit codes: 0 done, 1 failure, 2 bad input, 3 held back by the gate.
+    """
+    if not verbose:
+        silence_libraries()
+
+
+def silence_libraries() -> None:
+    """TensorFlow's C++ writes to the descriptor whatever its settings, so Python gets a copy."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.enable(sys.stderr)
+    logging.disable(logging.ERROR)
+    warnings.simplefilter("ignore")
+
+
+@contextlib.contextmanager
+def exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if reason := lack_of_room(error):
+            error = RunError(f"The disk is full ({reason}). Make room, and run it again.")
+        elif not isinstance(error, InputError | RunError | HeldBack | OSError):
+            raise
+        with contextlib.suppress(OSError):
+            click.echo(error if isinstance(error, HeldBack) else f"Error: {error}", err=True)
+        codes = {InputError: EXIT_BAD_INPUT, HeldBack: EXIT_HELD_BACK, Exception: EXIT_FAILURE}
+        sys.exit(next(code for kind, code in codes.items() if isinstance(error, kind)))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Cron may run us in an ASCII locale.
+    with exit_codes():
+        rankloom()

@@ -1,0 +1,177 @@
+"""What `rankloom status` shows."""
+
+import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rankloom.artifacts.ledger_opening import open_ledger
+from rankloom.artifacts.manifest import Manifest
+from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.store import Store
+from rankloom.artifacts.verdict import show_ranking
+from rankloom.console import say, show_table
+from rankloom.errors import InputError
+from rankloom.metrics.tasks import TaskMetrics
+
+ACCEPTED_DAYS_SHOWN = 7
+
+
+class Version(BaseModel):
+    version: int
+    state: Literal["live", "kept", "withdrawn"]
+    damage: str | None = None
+    created: datetime.datetime | None = None
+    last_day: datetime.date | None = None
+    warm_started_from: int | None = None
+    metrics: dict[str, TaskMetrics] = {}
+
+
+class Age(BaseModel):
+    """Of the live version."""
+
+    version: int
+    hours: float
+    """Since it was pushed."""
+    data_days: int | None
+    """Since the last day of its logs."""
+    damage: str | None
+
+
+class Day(BaseModel):
+    day: datetime.date
+    status: str
+    rows: int | None
+    reason: str
+
+
+class PastRun(BaseModel):
+    started: datetime.datetime
+    status: str
+    message: str
+    last_day: datetime.date | None
+    version: int | None
+    overridden: list[str]
+
+
+class Status(BaseModel):
+    serving_folder: str
+    live: Age | None
+    versions: list[Version]
+    ledger: list[Day]
+    runs: list[PastRun]
+
+    def show(self) -> None:
+        say(f"Versions in {self.serving_folder}", "bold")
+        header = ["version", "state", "data to", "start", "test metrics"]
+        show_table(header, map(_describe, self.versions))
+        for version in self.versions:
+            if version.damage:
+                say(f"Version {version.version} is damaged: {version.damage}.", "red")
+        if live := self.live:
+            data = (
+                ""
+                if live.data_days is None
+                else f", and its logs ended {live.data_days} day(s) ago"
+            )
+            say(f"Age of the live version {live.version}: pushed {live.hours:.1f} hours ago{data}.")
+            show_ranking(next(v.metrics for v in self.versions if v.state == "live"))
+        if self.ledger:
+            newest = self.ledger[-ACCEPTED_DAYS_SHOWN:]
+            shown = [day for day in self.ledger if day.reason or day in newest]
+            say(f"Ledger: {len(self.ledger):,} days. The newest, and all with a finding", "bold")
+            show_table(["day", "status", "rows"], [[d.day, d.status, d.rows] for d in shown])
+            for day in shown:
+                if day.reason:
+                    say(f"{day.day}: {day.reason}")
+        say("Runs", "bold")
+        show_table(
+            ["started (UTC)", "data to", "outcome", "live after"],
+            [
+                [f"{r.started:%Y-%m-%d %H:%M:%S}", r.last_day, r.status, r.version]
+                for r in self.runs
+            ],
+        )
+        for run in self.runs:
+            started = f"{run.started:%Y-%m-%d %H:%M:%S}"
+            if run.status in ("held back", "failed"):
+                say(f"{started}: {run.message}")
+            for check in run.overridden:
+                say(f"{started}: overridden: {check}")
+
+
+def find_status(store: Store, home: Path, runs: int) -> Status:
+    numbers, records = store.versions(), read_runs(home, runs)
+    if not numbers and not records:
+        raise InputError(f"There are no versions in {store.url} and no runs in {home}.")
+    withdrawn = {manifest.version: manifest for manifest in store.withdrawn()}
+    manifests = withdrawn | {manifest.version: manifest for manifest in store.newest_first()}
+    states = dict.fromkeys(withdrawn, "withdrawn") | dict.fromkeys(numbers, "kept")
+    versions = [
+        Version.model_validate({"version": n, "state": state, **_facts(manifests.get(n))})
+        for n, state in sorted(states.items())
+    ]
+    live = None
+    for version in versions:
+        if version.version in numbers[-1:] or version.created is None:
+            version.damage = store.damage(version.version)
+        if version.version in numbers[-1:]:
+            version.state, live = "live", _age(version)
+    ledger = open_ledger(store, home)
+    days = sorted({*ledger.days, *ledger.unreadable})
+    quarantined = ledger.quarantined(days)
+    return Status(
+        serving_folder=store.url,
+        live=live,
+        versions=versions,
+        ledger=[
+            Day(
+                day=day,
+                status="quarantined" if day in quarantined else "accepted",
+                rows=ledger.days[day].rows if day in ledger.days else None,
+                reason=quarantined.get(day) or ledger.days[day].reason,
+            )
+            for day in days
+        ],
+        runs=[
+            PastRun(
+                **record.model_dump(include=set(PastRun.model_fields)),
+                overridden=[
+                    str(check)
+                    for check in (record.verdict.checks if record.verdict else ())
+                    if check.status == "overridden"
+                ],
+            )
+            for record in records
+        ],
+    )
+
+
+def _facts(manifest: Manifest | None) -> dict[str, object]:
+    if manifest is None:
+        return {}
+    return {
+        "created": manifest.created,
+        "last_day": manifest.data.last_day,
+        "warm_started_from": manifest.warm_started_from,
+        "metrics": manifest.verdict.metrics,
+    }
+
+
+def _age(version: Version) -> Age | None:
+    now = datetime.datetime.now(datetime.UTC)
+    if version.created is None:
+        return None
+    return Age(
+        version=version.version,
+        damage=version.damage,
+        hours=(now - version.created) / datetime.timedelta(hours=1),
+        data_days=(now.date() - version.last_day).days if version.last_day else None,
+    )
+
+
+def _describe(version: Version) -> list[object]:
+    metrics = [f"{task} {m.headline}" for task, m in version.metrics.items() if m.headline]
+    start = f"from {version.warm_started_from}" if version.warm_started_from else "scratch"
+    return [version.version, version.state, version.last_day, start, "\n".join(metrics)]

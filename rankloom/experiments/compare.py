@@ -1,0 +1,150 @@
+"""Trains each contender under several seeds, and judges them all on the same rows."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rankloom.artifacts.run import Run
+from rankloom.config.root import Config, digest
+from rankloom.console import say
+from rankloom.experiments.comparison import Comparison, Contender, RankingResult, TaskResult
+from rankloom.experiments.contenders import BASELINE
+from rankloom.experiments.gains import Repeats, by_user, seesaw
+from rankloom.experiments.prepared import Prepared, prepare
+from rankloom.experiments.report import write_comparison_report
+from rankloom.experiments.trials import Trial, load_predictions, load_scores, run_trial
+from rankloom.metrics.ranking import RankingMetrics
+from rankloom.metrics.tasks import Scored
+from rankloom.models.multitask import architecture_of
+from rankloom.rows.held_out import HeldOut
+from rankloom.rows.scoring import Predictions
+
+REPORT = "comparison.html"
+
+
+def compare(
+    run: Run,
+    configs: Mapping[str, Config],
+    seeds: int,
+    split: str = "test",
+    output: Path | None = None,
+) -> tuple[Comparison, Path]:
+    """`configs` come from `contenders`. Returns the result, and the folder of its two files."""
+    for config in (config for config in configs.values() if config.model.type == "custom"):
+        architecture_of(config.model)  # Refuses a class that cannot be imported, before any work.
+    with prepare(run) as prepared:
+        say(f"compare: {len(configs)} models × {seeds} seed(s)", "bold")
+        trials: dict[str, list[Path]] = {name: [] for name in configs}
+        # Seed by seed, so that a comparison cut short can be read with fewer seeds.
+        for repeat in range(seeds):
+            for name, config in configs.items():
+                trials[name].append(run_trial(prepared, name, config, repeat))
+        comparison = judge(prepared, split, configs, trials)
+
+        output = output or prepared.folder / f"{split}-{digest(trials)[:8]}"
+        output.mkdir(parents=True, exist_ok=True)
+        comparison.save(output)
+        write_comparison_report(run.config, prepared.spaces, comparison, output / REPORT)
+    return comparison, output
+
+
+def judge(
+    prepared: Prepared,
+    split: str,
+    configs: Mapping[str, Config],
+    trials: Mapping[str, Sequence[Path]],
+) -> Comparison:
+    rows = prepared.held_out[split]
+    baseline = load_predictions(trials[BASELINE][0], split)
+    spaces = {task: rows.scored(task, baseline) for task in rows.config.tasks}
+    metrics = {task: space.metric_name for task, space in spaces.items() if space.has(1)}
+    results = {task: _judge_task(rows, split, task, trials) for task in metrics}
+    scores = {
+        name: [load_scores(prepared, f, split) for f in folders] for name, folders in trials.items()
+    }
+    rankings = {task: _judge_ranking(rows, task, scores) for task in metrics}
+    models = {}
+    for name, config in configs.items():
+        records = [Trial.load(folder) for folder in trials[name]]
+        tasks = {task: results[task][name] for task in metrics}
+        gains = [result.gain for result in tasks.values() if result.gain]
+        models[name] = Contender(
+            model=config.model,
+            training=config.training,
+            parents={task: settings.parents for task, settings in config.tasks.items()},
+            tasks=tasks,
+            ranking={task: found[name] for task, found in rankings.items() if found},
+            seesaw=seesaw(gains) if len(gains) > 1 else None,
+            parameters=records[0].fit.parameters,
+            rows_per_second=float(np.median([record.fit.rows_per_second for record in records])),
+            epochs=[epoch.model_dump() for epoch in records[0].fit.epochs],
+            expert_utilisation=records[0].expert_utilisation,
+        )
+    return Comparison(
+        split=split,
+        seeds=len(trials[BASELINE]),
+        metrics=metrics,
+        unjudged=[task for task in spaces if task not in metrics],
+        models=models,
+    )
+
+
+def _judge_task(
+    rows: HeldOut, split: str, task: str, trials: Mapping[str, Sequence[Path]]
+) -> dict[str, TaskResult]:
+    sign = 1 if rows.config.tasks[task].kind == "binary" else -1
+    quality, details = {}, {}
+    for name, folders in trials.items():
+        seeds = [load_predictions(folder, split) for folder in folders]
+        scored = [rows.scored(task, predictions) for predictions in seeds]
+        quality[name] = Repeats.of(by_user(s.metric, s, sign) for s in scored)
+        slices: dict[str, dict[str, float | None]] = {}
+        for column, value, among in rows.slices():
+            parts = [rows.scored(task, predictions, among) for predictions in seeds]
+            slices.setdefault(column, {})[value] = _mean_metric(parts)
+        details[name] = slices, scored[0].summary().calibration_curve
+
+    return {
+        name: TaskResult(
+            values=[sign * value for value in own.values],
+            mean=sign * own.mean.value,
+            spread=float(np.std(own.values, ddof=1)) if len(own.values) > 1 else None,
+            gains={rival: own.gain_over(quality[rival]) for rival in quality if rival != name},
+            slices=details[name][0],
+            calibration_curve=details[name][1],
+        )
+        for name, own in quality.items()
+    }
+
+
+def _judge_ranking(
+    rows: HeldOut, task: str, scores: Mapping[str, Sequence[Predictions]]
+) -> dict[str, RankingResult]:
+    """Empty if no request has labels that differ."""
+    k, orders, metrics = rows.config.evaluation.top_k, {}, {}
+    for name, seeds in scores.items():
+        ranked = [rows.ranked(task, score) for score in seeds]
+        if not len(ranked[0]):
+            return {}
+        estimates = [one.estimates(k) for one in ranked]
+        repeats = {
+            measure: Repeats.of(by_user(found[measure], ranked[0], 1) for found in estimates)
+            for measure in estimates[0]
+        }
+        measures = {measure: found.mean.measure() for measure, found in repeats.items()}
+        metrics[name] = RankingMetrics.model_validate(
+            {"requests": len(ranked[0]), "k": k, **measures}
+        )
+        orders[name] = next(iter(repeats.values()))
+    return {
+        name: RankingResult(
+            metrics=metrics[name],
+            gain=None if name == BASELINE else own.gain_over(orders[BASELINE]),
+        )
+        for name, own in orders.items()
+    }
+
+
+def _mean_metric(seeds: Sequence[Scored]) -> float | None:
+    return float(np.mean([scored.metric.value for scored in seeds])) if seeds[0].has(1) else None

@@ -1,0 +1,112 @@
+"""An experiment's own copy of the encoded rows, which no nightly run can prune."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.run import SPLITS, Run, code_digest, list_parts, read_part
+from rankloom.artifacts.space_summary import SpaceSummary
+from rankloom.config.root import digest
+from rankloom.data.tensors import Chunk, list_chunks, write_tensors
+from rankloom.models.features.encoder import Encoder
+from rankloom.models.features.layout import Layout
+from rankloom.pipeline.direct import Folders, run_directly
+from rankloom.pipeline.launch import exclusively
+from rankloom.pipeline.steps import STEP_BY_NAME
+from rankloom.rows.encode import encode_rows, load_encoding
+from rankloom.rows.held_out import HeldOut, JudgedRows
+from rankloom.rows.history import with_history
+from rankloom.rows.log_rows import with_crosses, with_served_values
+
+DATA_STEPS = ("ingest", "sample_space", "features")
+HELD_OUT = ("validation", "test")
+
+
+def served(split: str) -> str:
+    return f"{split}_served"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    run: Run
+    """With a work folder of its own."""
+    folder: Path
+    """Where what is learned from these rows is kept."""
+    scratch: Path
+    """Removed when the experiment ends."""
+    data: IngestSummary
+    spaces: SpaceSummary
+    layout: Layout
+    centres: dict[str, float]
+    """What a missing number counts as in the score."""
+    chunks: dict[str, list[Chunk]]
+    """By split, as the train step reads them."""
+    in_order: dict[str, list[Chunk]]
+    """The held-out splits, row for row as in `held_out`. If a feature has `serve_as`, they are
+    there with that value too, under the names that `served` gives."""
+    held_out: dict[str, HeldOut]
+
+
+@contextlib.contextmanager
+def prepare(run: Run) -> Iterator[Prepared]:
+    """Experiments on one model take turns. Its runs wait only until the rows are copied."""
+    folder = run.home / "experiments"
+    own = run.model_copy(update={"workdir": folder / "scratch"})
+    with exclusively(own.home):
+        copy = own.home / "rows"
+        shutil.rmtree(copy, ignore_errors=True)  # Left by an experiment that was killed.
+        try:
+            with exclusively(run.home):
+                folders: Folders = {}
+                run_directly(run, folders, [STEP_BY_NAME[name] for name in DATA_STEPS])
+                data = IngestSummary.load(folders["ingest"])
+                # By the rows, and not the steps' folders: those change with the ledger too.
+                rows = digest(code_digest(), run.for_data().config, data.rows_digest, data.outdated)
+                prepared = _copy(own, folders, copy, folder / rows)
+            yield prepared
+        finally:
+            shutil.rmtree(copy, ignore_errors=True)
+
+
+def _copy(run: Run, folders: Folders, copy: Path, results: Path) -> Prepared:
+    config, (ingest, sample_space, features) = run.config, map(folders.__getitem__, DATA_STEPS)
+    for split in SPLITS:
+        shutil.copytree(features / split, copy / split)
+    # The features step shuffles the validation rows, which parts them from their users.
+    encoder, data = Encoder(load_encoding(features)), IngestSummary.load(ingest)
+    in_order = {"test": list_chunks(copy / "test")}
+    views = {"validation": "validation"}
+    if any(feature.serve_as is not None for feature in config.features.by_name.values()):
+        views |= {served(split): split for split in HELD_OUT}
+    for name, split in views.items():
+        for part in list_parts(ingest, [split]):
+            rows = read_part(part, ingest)
+            rows = with_crosses(config, rows if name == split else with_served_values(config, rows))
+            tensors = encode_rows(encoder, with_history(config, features / "history", rows))
+            write_tensors((copy / "in_order" / name / part).with_suffix(".arrow"), tensors)
+        in_order[name] = list_chunks(copy / "in_order" / name)
+
+    held_out = {
+        split: HeldOut.load(config, JudgedRows(ingest, data, split, is_whole=True), sample_space)
+        for split in HELD_OUT
+    }
+    for judged in held_out.values():
+        if judged.users is None or not judged.users.any():
+            judged.users = np.arange(len(judged.columns))  # Each row is then its own cluster.
+    return Prepared(
+        run=run,
+        folder=results,
+        scratch=copy,
+        data=data,
+        spaces=SpaceSummary.load(sample_space),
+        layout=encoder.layout,
+        centres={name: scale.centre for name, scale in encoder.rules.scales.items()},
+        chunks={split: list_chunks(copy / split) for split in SPLITS},
+        in_order=in_order,
+        held_out=held_out,
+    )

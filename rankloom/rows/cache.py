@@ -1,0 +1,120 @@
+"""Parses each file once, for later runs to reuse. A large file is shared among workers."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import duckdb
+
+from rankloom.artifacts.run import code_digest
+from rankloom.config.root import digest
+from rankloom.data.checksums import find_damage, seal
+from rankloom.data.files import File, content_digest
+from rankloom.data.parallel import Workers
+from rankloom.data.spans import cut_into_spans
+from rankloom.errors import FileError, InputError, lack_of_room
+from rankloom.rows.parse import Parsed, Request, parse_file
+
+
+@dataclass(frozen=True)
+class ParsedFile:
+    file: File
+    folder: Path
+    parsed: Parsed
+
+
+def parse_files(requests: Sequence[Request], cache: Path, workers: Workers) -> list[ParsedFile]:
+    return all_parsed(try_parsing(requests, cache, workers))
+
+
+def all_parsed(files: Sequence[ParsedFile | FileError]) -> list[ParsedFile]:
+    for file in files:
+        if isinstance(file, FileError):
+            raise file
+    return [file for file in files if isinstance(file, ParsedFile)]
+
+
+def try_parsing(
+    requests: Sequence[Request], cache: Path, workers: Workers
+) -> list[ParsedFile | FileError]:
+    """A file that cannot be read gives its error. A damaged entry of the cache is made again."""
+    folders = [cache / "parsed" / _cache_key(request, cache) for request in requests]
+    new = {f: request for f, request in zip(folders, requests, strict=True) if find_damage(f)}
+    (cache / "parsed").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache / "parsed", prefix=".") as scratch:
+        jobs = {
+            folder: [
+                (Path(scratch, f"{folder.name}-{n}"), span) for n, span in enumerate(_spans(r))
+            ]
+            for folder, r in new.items()
+        }
+        workers.map(_parse, [job for spans in jobs.values() for job in spans])
+        for folder, spans in jobs.items():
+            shutil.rmtree(folder, ignore_errors=True)
+            if all(path.exists() for path, _ in spans):
+                _merge([path for path, _ in spans], folder)
+    # A span fails if a cut fell inside quotes. So does one with a real fault, whose line number
+    # only the whole file can give.
+    again = [(f, request) for f, request in zip(folders, requests, strict=True) if not f.exists()]
+    errors = dict(zip((r.file.url for _, r in again), workers.map(_parse, again), strict=True))
+    return [
+        FileError(error, request.file.url)
+        if (error := errors.get(request.file.url))
+        else ParsedFile(request.file, folder, Parsed.load(folder))
+        for request, folder in zip(requests, folders, strict=True)
+    ]
+
+
+def _cache_key(request: Request, cache: Path) -> str:
+    file = request.file
+    return digest(
+        file.url if request.limit else content_digest(file, cache / "digests"),
+        [file.format, file.partitions, sorted(request.columns), request.stable_hash, request.limit],
+        [file.read.model_dump(), request.time, request.types],
+        [code_digest(), duckdb.__version__],
+    )
+
+
+def _spans(request: Request) -> list[Request]:
+    files = [request.file] if request.limit else cut_into_spans(request.file, request.wanted)
+    return [replace(request, file=file) for file in files]
+
+
+def _parse(job: tuple[Path, Request]) -> str | None:
+    """Returns what is wrong with the file, if anything."""
+    folder, request = job
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
+        staged = Path(temporary, "shards")
+        staged.mkdir()
+        try:
+            parse_file(request, staged)
+        except InputError as error:
+            if lack_of_room(error):  # No fault of the file.
+                raise OSError(str(error)) from None
+            return str(error)
+        seal(staged)
+        if not folder.exists():  # A runner may run a job twice.
+            staged.rename(folder)
+    return None
+
+
+def _merge(spans: Sequence[Path], folder: Path) -> None:
+    first, *others = spans
+    whole = Parsed.load(first)
+    for span in others:
+        part = Parsed.load(span)
+        whole.columns = list(dict.fromkeys(whole.columns + part.columns))
+        whole.blank_rows += part.blank_rows
+        whole.add_days(part.days)
+        for name, sightings in part.sightings.items():
+            whole.sightings.setdefault(name, []).extend(sightings)
+        for shard in part.shards:
+            moved = shard.model_copy(update={"first_row": whole.rows})
+            (span / shard.file_name).rename(first / moved.file_name)
+            whole.shards.append(moved)
+    if others:
+        whole.save(first)
+        seal(first)
+    first.rename(folder)

@@ -1,0 +1,168 @@
+"""The rows that models are judged on, with the few columns that metrics need."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.run import list_parts, read_part
+from rankloom.artifacts.verdict import NEW, SlicedMetrics
+from rankloom.config.root import Config
+from rankloom.config.score import formula_names, parse_formula
+from rankloom.data.arrays import distinct_texts
+from rankloom.metrics.ranking import Ranked
+from rankloom.metrics.tasks import Scored, TaskMetrics
+from rankloom.rows.labels import label_column, mask_column, task_columns
+from rankloom.rows.sampling import judged_share, sampled
+from rankloom.rows.scoring import Predictions
+
+MAX_SLICE_VALUES = 20
+INFLUENCE_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class JudgedRows:
+    """A split's rows. The test rows come with those of the days withheld for delayed tasks."""
+
+    ingest: Path
+    data: IngestSummary
+    split: str = "test"
+    is_whole: bool = False
+    """Just the split, with no sampling."""
+
+    @functools.cached_property
+    def withheld(self) -> dict[str, list[int]]:
+        return {} if self.is_whole else self.data.withheld_days()
+
+    @functools.cached_property
+    def share(self) -> float:
+        days = {day for found in self.data.judged_days.values() for day in found}
+        others = sum(map(self.data.rows_of, days - self.data.days["test"].keys()))
+        return 1.0 if self.is_whole else judged_share(self.data.rows["test"] + others)
+
+    def parts(self, *folders: Path, columns: Iterable[str] | None = None) -> Iterator[pa.Table]:
+        """The same rows in the same order at each call. `_is_held_out` marks the split's own."""
+        columns = None if columns is None else [*columns, "_user", "_day", "_line"]
+        days = sorted({day for found in self.withheld.values() for day in found})
+        for part in list_parts(self.ingest) if days else list_parts(self.ingest, [self.split]):
+            is_own, keep = Path(part).parent.name == self.split, None
+            if not is_own:
+                keep = np.isin(read_part(part, self.ingest, columns=["_day"])["_day"], days)
+                if not keep.any():
+                    continue
+            rows = read_part(part, self.ingest, *folders, columns=columns)
+            rows = sampled(rows if keep is None else rows.filter(keep), part, self.share)
+            if len(rows):
+                yield rows.append_column("_is_held_out", pa.repeat(is_own, len(rows)))
+
+
+@dataclass
+class HeldOut:
+    config: Config
+    columns: pa.Table
+    withheld: Mapping[str, list[int]] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, config: Config, rows: JudgedRows, sample_space: Path) -> "HeldOut":
+        names = [*task_columns(config.tasks), "_weight", "_item", "_request", "_list"]
+        names += [f"_slice:{name}" for name in config.evaluation.slices]
+        names += formula_names(parse_formula(config.score_formula)) - config.tasks.keys()
+        return cls(config, pa.concat_tables(rows.parts(sample_space, columns=names)), rows.withheld)
+
+    @functools.cached_property
+    def users(self) -> np.ndarray | None:
+        return distinct_texts(self.columns["_user"])[1] if self.config.data.user else None
+
+    @functools.cached_property
+    def days(self) -> np.ndarray:
+        has_days = self.config.data.time
+        return self.columns["_day"].to_numpy() if has_days else np.zeros(len(self.columns), int)
+
+    @functools.cached_property
+    def requests(self) -> np.ndarray | None:
+        """A number for each row's request, and -1 for a row that names none."""
+        named = [n for n in ("_request", "_list", "_user") if n in self.columns.column_names]
+        if not named:
+            return None
+        # An id that starts again each day names two requests.
+        days = np.unique(self.days, return_inverse=True)[1]
+        numbers = distinct_texts(self.columns[named[0]])[1].astype(np.int64) * (days.max() + 1)
+        return np.where(self.columns[named[0]].is_valid().to_numpy(), numbers + days, -1)
+
+    def space(self, task: str) -> np.ndarray:
+        days = self.withheld.get(task)
+        is_judged = np.isin(self.days, days) if days else self.columns["_is_held_out"].to_numpy()
+        is_labelled = self.columns[mask_column(task)].to_numpy()
+        return is_judged & is_labelled & (self.columns["_weight"].to_numpy() > 0)
+
+    def scored(
+        self, task: str, predictions: Predictions, among: np.ndarray | bool = True
+    ) -> Scored:
+        labels, weights = (
+            self.columns[name].to_numpy() for name in (label_column(task), "_weight")
+        )
+        is_binary = self.config.tasks[task].kind == "binary"
+        every_row = Scored(is_binary, labels, predictions[task], weights, self.users)
+        return every_row.where(self.space(task) & among)
+
+    def ranked(
+        self, task: str, predictions: Predictions, among: np.ndarray | bool = True
+    ) -> Ranked:
+        """The score's order, judged by one task's labels."""
+        requests = np.full(len(self.columns), -1) if self.requests is None else self.requests
+        keep = self.space(task) & among & (requests >= 0)
+        return Ranked.of(
+            self.config.tasks[task].kind == "binary",
+            self.columns[label_column(task)].to_numpy()[keep],
+            predictions["score"][keep],
+            requests[keep],
+            None if self.users is None else self.users[keep],
+        )
+
+    def influence(self, predictions: Predictions) -> dict[str, float]:
+        """By task: the squared rank correlation of the score with its prediction, in a request."""
+        scores, found = predictions["score"][:INFLUENCE_ROWS], {}
+        named = (
+            np.zeros(len(scores), int) if self.requests is None else self.requests[: len(scores)]
+        )
+        for task in predictions.keys() - {"score"}:
+            ranked = Ranked.of(False, predictions[task][: len(scores)], scores, named, None)
+            found[task] = ranked.order.value**2 if len(ranked) else 1.0
+        return found
+
+    def by_task(
+        self, predictions: Predictions, among: np.ndarray | bool = True
+    ) -> dict[str, Scored]:
+        return {task: self.scored(task, predictions, among) for task in self.config.tasks}
+
+    def metrics(self, predictions: Predictions) -> dict[str, TaskMetrics]:
+        k, confidence = self.config.evaluation.top_k, self.config.gate.confidence
+        return {
+            task: scored.summary().model_copy(
+                update={"ranking": self.ranked(task, predictions).summary(k, confidence)}
+            )
+            for task, scored in self.by_task(predictions).items()
+        }
+
+    def sliced_metrics(
+        self, predictions: Predictions, newcomers: Mapping[str, np.ndarray]
+    ) -> SlicedMetrics:
+        found: SlicedMetrics = {}
+        for column, value, among in [*self.slices(), *((NEW, *pair) for pair in newcomers.items())]:
+            tasks = self.by_task(predictions, among).items()
+            found.setdefault(column, {})[value] = {t: s.summary(with_curve=False) for t, s in tasks}
+        return found
+
+    def slices(self) -> Iterator[tuple[str, str, np.ndarray]]:
+        """The column, one of its commonest values, and which rows have it."""
+        for name in self.config.evaluation.slices:
+            values = self.columns[f"_slice:{name}"].fill_null("")
+            counts = pa.Table.from_struct_array(pc.value_counts(values))
+            ranked = counts.sort_by([("counts", "descending"), ("values", "ascending")])
+            for value in ranked["values"][:MAX_SLICE_VALUES].to_pylist():
+                yield name, value, pc.equal(values, value).to_numpy()

@@ -1,0 +1,110 @@
+"""Each task's label and mask for a table of rows."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from rankloom.config.tasks import Task
+from rankloom.data.values import NUMBER
+from rankloom.errors import InputError
+from rankloom.rows.log_rows import Rows, place_of
+from rankloom.rows.sources import derived
+
+
+def label_column(task: str) -> str:
+    return f"_label:{task}"
+
+
+def mask_column(task: str) -> str:
+    return f"_mask:{task}"
+
+
+def task_columns(tasks: Iterable[str]) -> list[str]:
+    return [column(task) for task in tasks for column in (label_column, mask_column)]
+
+
+def stacked(table: pa.Table, tasks: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Labels (float32, 0 outside the space) and masks (bool), each [rows, tasks]."""
+    labels, masks = (
+        np.stack([table[column(task)].to_numpy() for task in tasks], axis=1)
+        for column in (label_column, mask_column)
+    )
+    return labels, masks
+
+
+def for_training(
+    table: pa.Table, tasks: Collection[str], withheld: Mapping[str, list[int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `stacked`, without the labels that a delayed task is judged on."""
+    labels, masks = stacked(table, tasks)
+    for number, task in enumerate(tasks):
+        if days := withheld.get(task):
+            masks[:, number] &= ~np.isin(table["_day"], days)
+    return labels * masks, masks
+
+
+def label_rows(
+    rows: Rows, last_day: int | None = None, left_out: Mapping[str, list[int]] | None = None
+) -> pa.Table:
+    """`_weight`, and each task's label and mask. Labels count as mature if there is no last day.
+
+    `left_out` has, by task, the days that are outside its space.
+    """
+    config, table = rows.config, rows.parsed
+    shown = (
+        np.isfinite(table["_position"].to_numpy()) if config.lists else np.ones(len(table), bool)
+    )
+    columns = {"_weight": _row_weights(rows, config.data.weight)}
+    for name, task in config.tasks.items():
+        eligible = shown
+        if task.matures_after and last_day is not None:
+            eligible = shown & (table["_day"].to_numpy() + task.matures_after <= last_day)
+        if days := (left_out or {}).get(name):
+            eligible = eligible & ~np.isin(table["_day"], days)
+        columns[label_column(name)], columns[mask_column(name)] = _label_and_mask(
+            rows, name, task, eligible
+        )
+    return pa.table(columns)
+
+
+def _label_and_mask(
+    rows: Rows, name: str, task: Task, eligible: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    mask = eligible.copy()
+    if task.space:
+        space = rows.value(derived(f"tasks.{name}.space", f"({task.space}\n)::BOOLEAN"))
+        mask &= space.fill_null(False).to_numpy()
+    # A label need only make sense inside its space.
+    inside = rows.filtered(mask)
+    values = inside.value(derived(f"tasks.{name}.label", task.label, NUMBER))
+    found = values.fill_null(0).to_numpy()
+    if not np.isfinite(found).all():
+        advice = "Narrow the task's space, as in `space: duration > 0`."
+        raise _bad(f"tasks.{name}.label", inside, found, ~np.isfinite(found), "finite", advice)
+    if task.kind == "binary" and (is_bad := (found != 0) & (found != 1)).any():
+        advice = "Compare it with something, as in `x > 0`, or set `kind: regression`."
+        raise _bad(f"tasks.{name}.label", inside, found, is_bad, "0 or 1", advice)
+    label = np.zeros(len(mask), np.float32)
+    label[mask] = found
+    mask[mask] = values.is_valid().to_numpy()
+    return label, mask
+
+
+def _row_weights(rows: Rows, sql: str | None) -> np.ndarray:
+    if sql is None:
+        return np.ones(len(rows.parsed), np.float32)
+    weights = rows.value(derived("data.weight", sql, NUMBER)).to_numpy()
+    if (is_bad := ~np.isfinite(weights) | (weights < 0)).any():
+        advice = "coalesce(column, 1) gives a default."
+        raise _bad("data.weight", rows, weights, is_bad, "finite and at least 0", advice)
+    return weights
+
+
+def _bad(
+    setting: str, rows: Rows, values: np.ndarray, is_bad: np.ndarray, rule: str, advice: str
+) -> InputError:
+    place = place_of(rows.parsed, is_bad)
+    return InputError(
+        f"{setting} must be {rule}, but is {values[is_bad][0]:g} in {place}. {advice}"
+    )

@@ -1,0 +1,175 @@
+"""Opens the logs and side tables that a config names, and checks that its columns exist."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rankloom.artifacts.run import Run
+from rankloom.config.root import Config, digest
+from rankloom.data.files import File, content_digest, find_files
+from rankloom.data.parallel import InProcess
+from rankloom.data.values import Column
+from rankloom.errors import FileError, InputError
+from rankloom.rows.cache import ParsedFile, all_parsed, try_parsing
+from rankloom.rows.parse import Request
+from rankloom.rows.schema import RowSchema, find_schema, has_column, unknown_column
+from rankloom.rows.sources import (
+    Source,
+    check_no_label_is_a_feature,
+    columns_in,
+    filter_source,
+    input_sources,
+    key_sources,
+    row_sources,
+    time_source,
+)
+from rankloom.rows.tables import own_sources, prepare_table
+
+SAMPLED_FILES = 7
+
+
+@dataclass(frozen=True)
+class Logs:
+    files: dict[str | None, list[ParsedFile]]
+    """By the split that names them. The rest are under None."""
+    schema: RowSchema
+    columns: tuple[Column, ...]
+    notes: list[str]
+    parsed: list[str]
+    tables_digest: str
+    unused: list[ParsedFile]
+    """Those with no row of any day in use."""
+
+
+Chooser = Callable[[Sequence[Request], Sequence[ParsedFile | FileError]], list[ParsedFile]]
+"""Given what was asked of each log file and what came of it, returns those to use."""
+
+
+def every_file(_: Sequence[Request], tried: Sequence[ParsedFile | FileError]) -> list[ParsedFile]:
+    return all_parsed(tried)
+
+
+def find_logs(run: Run) -> tuple[dict[str | None, list[File]], dict[str, list[File]]]:
+    """The logs by named split, and the tables' files. No file is in two places."""
+    data, root = run.config.data, run.data_root
+    named = {"test": data.split.test, "validation": data.split.validation}
+    logs: dict[str | None, list[File]] = {
+        split: find_files([glob], root, data.read, f"data.split.{split}")
+        for split, glob in named.items()
+        if glob
+    }
+    logs[None] = find_files(data.logs, root, data.read, "data.logs")
+    tables = {
+        name: find_files(table.path, root, table.read, f"data.tables.{name}.path")
+        for name, table in data.tables.items()
+    }
+    taken = {file.url for files in tables.values() for file in files}
+    for split, files in logs.items():
+        logs[split] = [file for file in files if file.url not in taken]
+        taken |= {file.url for file in files}
+    return logs, tables
+
+
+def data_digest(run: Run) -> str:
+    """Changes when any file that the run would read is added, removed or edited."""
+    logs, tables = find_logs(run)
+    return _digest_of(run, [*logs.values(), *tables.values()])
+
+
+def _digest_of(run: Run, file_sets: Iterable[list[File]]) -> str:
+    files = [file for found in file_sets for file in found]
+    return digest([(file.partitions, content_digest(file, run.home / "digests")) for file in files])
+
+
+def split_sources(config: Config) -> dict[str, Source]:
+    by = config.data.split.by or ([config.lists.id] if config.lists else [])
+    return {} if config.data.time else key_sources("data.split.by", by)
+
+
+def open_logs(
+    run: Run, tables_folder: Path, limit: int | None = None, choose: Chooser = every_file
+) -> Logs:
+    """With a limit, only about that many rows of the first and the last few files are read."""
+    config, data = run.config, run.config.data
+    check_no_label_is_a_feature(config, input_sources(config))
+    own = [*key_sources("data.drop_duplicates_by", data.drop_duplicates_by).values()]
+    own += filter(None, [time_source(config)])
+    sources = [*own, *row_sources(config).values(), *split_sources(config).values()]
+    sources += filter(None, [filter_source(config)])
+    columns = columns_in(sources)
+    log_files, table_files = find_logs(run)
+    if limit:
+        log_files = {
+            split: files[:1] + files[1:][-SAMPLED_FILES:] for split, files in log_files.items()
+        }
+    by_row = not data.time and not split_sources(config)
+    types = {name.casefold(): column_type for name, column_type in data.types.items()}
+    of_logs = [
+        Request(file, columns, by_row, limit, data.time, types)
+        for files in log_files.values()
+        for file in files
+    ]
+    requests = list(of_logs)
+    for name, files in table_files.items():
+        wanted = columns_in([*sources, *own_sources(config, name).values()])
+        requests += [Request(file, wanted) for file in files]
+    tried = try_parsing(requests, run.home, InProcess() if limit else run.workers)
+    parsed = {found.file.url: found for found in tried if isinstance(found, ParsedFile)}
+    of_tables = iter(all_parsed(tried[len(of_logs) :]))
+    tables = {name: [next(of_tables) for _ in files] for name, files in table_files.items()}
+    every_log = choose(of_logs, tried[: len(of_logs)])
+    chosen = {file.file.url: file for file in every_log}
+    logs = {
+        split: [chosen[file.url] for file in files if file.url in chosen]
+        for split, files in log_files.items()
+    }
+    for setting, files in {"data.logs": log_files[None], **table_files}.items():
+        if not any(file.url in parsed and parsed[file.url].parsed.rows for file in files):
+            raise InputError(f"{setting}: no rows in {', '.join(f.url for f in files[:3])}.")
+    for source in own:
+        for column in source.columns:
+            if not has_column(every_log, column.name):
+                raise unknown_column(source.setting, column.name, every_log)
+    schema = find_schema(sources, every_log, tables, data)
+    _check_table_order(config, schema)
+    for name, found in tables.items():
+        prepare_table(config, name, found, schema, columns, tables_folder)
+    names = {c.name for c in columns if c.name.casefold() not in schema.tables}
+    return Logs(
+        files=logs,
+        schema=schema,
+        columns=columns,
+        notes=absent_columns(every_log, names),
+        parsed=[file.folder.name for file in parsed.values()],
+        unused=[
+            parsed[url] for r in of_logs if (url := r.file.url) in parsed and url not in chosen
+        ],
+        tables_digest=_digest_of(run, table_files.values()),
+    )
+
+
+def _check_table_order(config: Config, schema: RowSchema) -> None:
+    earlier: set[str | None] = {None}
+    for name, table in config.data.tables.items():
+        for key in table.key:
+            if (origin := schema.tables.get(key.casefold())) not in earlier:
+                raise InputError(f"data.tables: list {origin!r} first: it has {name!r}'s key.")
+        earlier.add(name)
+
+
+def absent_columns(files: list[ParsedFile], names: set[str]) -> list[str]:
+    """Notes on columns that only some files have. A file with none of them is an error."""
+    notes = [f"{file.file.url} has no rows." for file in files if not file.parsed.rows]
+    filled = [file for file in files if file.parsed.rows]
+    for file in filled:
+        if names and not any(
+            has_column([file], name) for name in names - file.file.partitions.keys()
+        ):
+            raise FileError(str(unknown_column("data.logs", min(names), [file])), file.file.url)
+    for name in sorted(names):
+        if lacking := [file.file.url for file in filled if not has_column([file], name)]:
+            notes.append(
+                f"{len(lacking)} file(s), such as {lacking[-1]}, have no column {name!r}. "
+                "It counts as missing there."
+            )
+    return notes

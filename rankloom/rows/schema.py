@@ -1,0 +1,84 @@
+"""Which file set each column comes from, and the type that SQL sees for it."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from rankloom.artifacts.run import Record
+from rankloom.config.data import ColumnType, Data
+from rankloom.data.types import as_trained, widest
+from rankloom.errors import InputError, suggestion
+from rankloom.rows.cache import ParsedFile
+from rankloom.rows.sources import Source
+
+
+class RowSchema(Record):
+    """Columns are named in folded case."""
+
+    file_name = "schema.json"
+
+    tables: dict[str, str] = {}
+    """The side table of each column that is not the log's own."""
+    types: dict[str, ColumnType] = {}
+    text_reasons: dict[str, str] = {}
+    """Why a column is text, for when SQL fails on it."""
+
+    def table_of(self, source: Source) -> str | None:
+        """The one side table from which the whole of a value comes, if any."""
+        origins = {self.tables.get(column.name.casefold()) for column in source.columns}
+        return origins.pop() if len(origins) == 1 else None
+
+    def widened(self, files: Collection[ParsedFile]) -> "RowSchema":
+        """For scoring other files than those it was found from."""
+        types = {
+            name: as_trained(
+                trained, (s.type for f in files for s in f.parsed.sightings.get(name, []))
+            )
+            for name, trained in self.types.items()
+        }
+        return RowSchema(tables=self.tables, types=types)
+
+
+def find_schema(
+    sources: Iterable[Source],
+    logs: Sequence[ParsedFile],
+    tables: Mapping[str, Sequence[ParsedFile]],
+    data: Data,
+) -> RowSchema:
+    schema = RowSchema()
+    given = {name.casefold(): column_type for name, column_type in data.types.items()}
+    keys = {table: {key.casefold() for key in data.tables[table].key} for table in tables}
+    for source in sources:
+        for column in source.columns:
+            name, files = column.name.casefold(), logs
+            if not has_column(logs, name):
+                holders = [t for t in tables if has_column(tables[t], name) and name not in keys[t]]
+                if not holders:
+                    raise unknown_column(source.setting, column.name, logs, *tables.values())
+                if len(holders) > 1:
+                    raise InputError(
+                        f"{source.setting}: the tables {holders[0]!r} and {holders[1]!r} both "
+                        f"have a column {column.name!r}. Rename one."
+                    )
+                schema.tables[name], files = holders[0], tables[holders[0]]
+            if column.form.kind == "sql":
+                seen = [(f, s) for f in files for s in f.parsed.sightings.get(name, [])]
+                schema.types[name] = given.get(name) or widest(s.type for _, s in seen)
+                if schema.types[name] == "text" and seen and name not in given:
+                    file, sighting = max(seen, key=lambda pair: pair[1].type == "text")
+                    schema.text_reasons[name] = (
+                        f" Column {column.name!r} is text, since {file.file.url} holds "
+                        f"{sighting.example!r}; see data.types, read.missing and read.decimal."
+                    )
+    return schema
+
+
+def has_column(files: Iterable[ParsedFile], name: str) -> bool:
+    return any(name.casefold() in file.parsed.folded_columns for file in files)
+
+
+def unknown_column(setting: str, name: str, *file_sets: Sequence[ParsedFile]) -> InputError:
+    known = [column for files in file_sets for file in files for column in file.parsed.columns]
+    first = next(file for file in file_sets[0] if file.parsed.columns)
+    tables = " or the side tables" if len(file_sets) > 1 else ""
+    found = ", ".join(repr(column[:40]) for column in first.parsed.columns[:12])
+    hint = suggestion(name, known) or f" Its first columns are {found}."
+    return InputError(f"{setting}: no column {name!r} in {first.file.url}{tables}.{hint}")

@@ -1,0 +1,92 @@
+"""Scores rows with an export's `internal` signature, which takes history as inputs."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rankloom.artifacts.run import day_number
+from rankloom.config.inputs import internal_inputs
+from rankloom.config.root import Config
+from rankloom.data.arrays import as_array
+from rankloom.data.parallel import InProcess
+from rankloom.rows.history import with_history
+from rankloom.rows.log_rows import Rows, with_served_values
+from rankloom.rows.schema import RowSchema
+from rankloom.rows.sources import Source
+from rankloom.serving.graph.signatures import INTERNAL
+from rankloom.serving.names import input_names
+from rankloom.serving.session import LoadedModel
+
+BATCH_ROWS = 4096
+Predictions = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model with its own config, tables and history. No row gets more than its export holds."""
+
+    model: LoadedModel
+    config: Config
+    schema: RowSchema
+    tables: Path
+    history: Path
+    last_day: datetime.date | None
+
+    @property
+    def snapshot_day(self) -> int:
+        return day_number(self.last_day) + 1 if self.last_day else 0
+
+    def rows(self, parsed: pa.Table, time: pa.ChunkedArray | None = None) -> Rows:
+        rows = Rows(parsed, self.config, self.schema, self.tables, self.snapshot_day)
+        if time is not None:
+            rows.time = time
+        return rows
+
+    def snapshot_time(self, rows: int) -> pa.ChunkedArray:
+        start = pa.scalar(self.snapshot_day, pa.int32()).cast(pa.date32()).cast(pa.timestamp("us"))
+        return pa.chunked_array([pa.repeat(start, rows)])
+
+    def serve(self, rows: Rows, sources: Mapping[str, Source]) -> Predictions:
+        """Each task and `score`, as a caller would have got them on each row's day."""
+        values = pa.table(rows.values(sources) | {"_day": rows.required_days()})
+        return self._run(with_served_values(self.config, self._with_history(values)))
+
+    def judge(self, values: pa.Table) -> Predictions:
+        """The score is as served. The tasks get the logged position, as their labels did."""
+        values = self._with_history(values)
+        served = with_served_values(self.config, values)
+        scores = self._run(served)
+        return scores if served is values else self._run(values) | {"score": scores["score"]}
+
+    def _with_history(self, values: pa.Table) -> pa.Table:
+        day = pa.scalar(self.snapshot_day, pa.int32())
+        if "_day" in values.column_names:
+            days = pc.min_element_wise(values["_day"], day)
+            values = values.drop_columns("_day").append_column("_day", days)
+        else:
+            values = values.append_column("_day", pa.repeat(day, len(values)))
+        return with_history(self.config, self.history, values)
+
+    def _run(self, rows: pa.Table) -> Predictions:
+        features = internal_inputs(self.config)
+        inputs = {
+            name: as_array(rows[column], features[column].length)
+            for column, name in input_names(features).items()
+        }
+
+        def score(start: int) -> Predictions:
+            batch = {name: x[start : start + BATCH_ROWS] for name, x in inputs.items()}
+            return self.model.run(INTERNAL, batch)
+
+        # The first call builds the graph, which several threads would each do.
+        batches = [score(0), *InProcess().map(score, range(BATCH_ROWS, len(rows), BATCH_ROWS))]
+        return joined([{name: b[name] for name in [*self.config.tasks, "score"]} for b in batches])
+
+
+def joined(parts: list[Predictions]) -> Predictions:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

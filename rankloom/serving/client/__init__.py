@@ -1,0 +1,1 @@
+"""The gRPC client: from a caller's values to tensors, and back."""

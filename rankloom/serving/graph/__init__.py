@@ -1,0 +1,1 @@
+"""What the SavedModel computes, and how it is written."""

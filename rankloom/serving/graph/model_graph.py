@@ -1,0 +1,139 @@
+"""From raw values to predictions: lookups, crosses, the encoder, the model and the score."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from rankloom.config.root import Config
+from rankloom.config.score import formula_names, parse_formula
+from rankloom.models.features.encoder import Block, Encoder
+from rankloom.models.features.layout import SIDES, Side
+from rankloom.serving.graph.bundle import (
+    Lookup,
+    given_or,
+    is_missing,
+    joined_text,
+    nulls_as_missing,
+    overridden,
+)
+from rankloom.serving.graph.constants import freeze
+from rankloom.serving.graph.score import compute_score
+
+Values = dict[str, tf.Tensor]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """R requests with C candidates each. Flat rows have no C: both sides have R rows."""
+
+    requests: tf.Tensor
+    candidates: tf.Tensor | None = None
+
+    def rows(self, side: Side) -> tf.Tensor:
+        is_flat = side == "request" or self.candidates is None
+        return self.requests if is_flat else self.requests * self.candidates
+
+    def spread(self, values: tf.Tensor) -> tf.Tensor:
+        """Gives each candidate its request's value."""
+        if self.candidates is None:
+            return values
+        return tf.gather(values, tf.range(self.rows("item")) // tf.maximum(self.candidates, 1))
+
+
+class ModelGraph:
+    def __init__(
+        self,
+        config: Config,
+        model: Any,
+        encoder: Encoder,
+        lookups: Sequence[Lookup],
+        sides: Mapping[str, Side],
+    ) -> None:
+        self.config, self.model, self.encoder = config, model, encoder
+        self.lookups, self.sides = lookups, sides
+        freeze(model)
+        layout, spec = encoder.layout, {}
+        for side in SIDES:
+            spec[f"{side}_ids"] = tf.TensorSpec([None, layout.id_width(side)], tf.int32)
+            spec[f"{side}_dense"] = tf.TensorSpec([None, layout.dense_width(side)])
+        # One trace serves every signature.
+        self._network = tf.function(lambda x: model(x), input_signature=[spec], autograph=False)
+
+    def encode(self, given: Values, shape: Shape, look_up: bool = True) -> tuple[Values, Values]:
+        """The model's four tensors, and the raw values. Item values are flat: [R · C]."""
+        raw, features = self._with_fixed(given, shape), self.config.features.by_name
+        blocks: dict[Side, list[Block]] = {side: [] for side in SIDES}
+        for lookup in self.lookups if look_up else ():
+            side: Side = (
+                "item" if any(self.sides[key] == "item" for key in lookup.key) else "request"
+            )
+            held, found = lookup([self._on(side, key, raw, shape) for key in lookup.key])
+            for name, bundled in found.items():
+                if side != self.sides[name]:
+                    bundled = shape.spread(bundled)
+                raw[name] = self._settled(name, given_or(raw.get(name), bundled))
+            for block in held:
+                blocks[block.slots[0].side].append(self._with_given(block, side, given, shape))
+        for name, feature in features.items():
+            if feature.type == "cross":
+                parts = [self._on(self.sides[name], part, raw, shape) for part in feature.of]
+                raw[name] = joined_text(parts)
+        encoded: Values = {}
+        for side, found_blocks in blocks.items():
+            done = {slot.name for block in found_blocks for slot in block.slots}
+            rest = {s.name: raw[s.name] for s in self.encoder.layout.on(side) if s.name not in done}
+            parts = [*found_blocks, self.encoder.encode(rest)] if rest else found_blocks
+            encoded |= self.encoder.arrange(side, parts, shape.rows(side))
+        return encoded, raw
+
+    def predict(self, given: Values, shape: Shape, look_up: bool = True) -> Values:
+        """Each task and `score`, one value an item."""
+        encoded, raw = self.encode(given, shape, look_up)
+        tasks, formula = self.config.tasks, self.config.score_formula
+        outputs = dict(zip(tasks, tf.unstack(self._network(encoded), len(tasks), 1), strict=True))
+        numbers = {}
+        for name in sorted(formula_names(parse_formula(formula)) - tasks.keys()):
+            values = self._on("item", name, raw, shape)
+            numbers[name] = tf.where(
+                is_missing(values), self.encoder.rules.scales[name].centre, values
+            )
+        return outputs | {"score": compute_score(formula, outputs | numbers)}
+
+    def sql_columns(self, keys: Values, shape: Shape) -> Values:
+        """For flat rows, the raw columns of each table that these keys lead to."""
+        raw = self._with_fixed(keys, shape)
+        columns: Values = {}
+        for lookup in self.lookups:
+            if all(key in raw for key in lookup.key):
+                key = [raw[name] for name in lookup.key]
+                raw |= {name: given_or(raw.get(name), x) for name, x in lookup(key)[1].items()}
+                columns |= lookup.sql_columns(key)
+        return columns
+
+    def _with_fixed(self, given: Values, shape: Shape) -> Values:
+        raw = dict(given)
+        for name, feature in self.config.features.by_name.items():
+            if feature.serve_as is not None and name not in raw:
+                value = feature.serve_as if feature.is_text else float(feature.serve_as)
+                raw[name] = tf.fill([shape.rows(self.sides[name])], value)
+        return raw
+
+    def _settled(self, name: str, values: tf.Tensor) -> tf.Tensor:
+        """For use once the bundle has had its turn: a derived feature's NULL is then missing."""
+        feature = self.config.features.by_name.get(name)
+        return nulls_as_missing(values) if feature and feature.sql else values
+
+    def _on(self, side: Side, name: str, raw: Values, shape: Shape) -> tf.Tensor:
+        return raw[name] if self.sides[name] == side else shape.spread(raw[name])
+
+    def _with_given(self, block: Block, side: Side, given: Values, shape: Shape) -> Block:
+        if block.slots[0].side != side:
+            block = Block(block.slots, shape.spread(block.ids), shape.spread(block.dense))
+        if block.slots[0].name not in given:
+            return block
+        supplied = self.encoder.encode(
+            {s.name: self._settled(s.name, given[s.name]) for s in block.slots}
+        )
+        return overridden(block, supplied, given)

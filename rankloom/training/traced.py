@@ -1,0 +1,68 @@
+"""A model's training and validation steps, each traced once."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from rankloom.data.tensors import Chunk, Tensors, read_chunk
+from rankloom.models.learner import Batch, Learner, Validation
+from rankloom.models.optimiser import Optimiser
+from rankloom.training.batches import Worker
+
+
+class Steps:
+    """Every worker must make the same calls, and all get the same results."""
+
+    def __init__(self, model: Learner, optimiser: Optimiser, example: Tensors) -> None:
+        self._model, self._optimiser = model, optimiser
+        self._strategy = model.distribute_strategy
+        self._spec = {n: tf.TensorSpec([None, *a.shape[1:]], a.dtype) for n, a in example.items()}
+        self.train = tf.function(self._train, autograph=False).get_concrete_function(
+            self._spec, tf.TensorSpec([None], tf.int32), tf.TensorSpec([])
+        )
+        """Takes the fields of `Batches` and the epoch. Returns the sum of the steps' losses."""
+
+    def validate(self, chunks: Sequence[Chunk], worker: Worker) -> Validation:
+        # A worker with no chunk of its own still has to bring its zeros to the total.
+        nothing = {name: array[:0] for name, array in read_chunk(chunks[0]).items()}
+        own = chunks[worker.number :: worker.of]
+        sums: dict[str, np.ndarray] = {}
+        for batch in map(read_chunk, own) if own else [nothing]:
+            for name, value in self._measure(batch).items():
+                sums[name] = sums.get(name, 0.0) + np.asarray(value, np.float64)
+        if worker.of > 1:
+            sums = {
+                name: self._strategy.reduce("sum", self._strategy.run(tf.identity, [value]), None)
+                for name, value in sums.items()
+            }
+        return self._model.summarise({name: np.asarray(value) for name, value in sums.items()})
+
+    @functools.cached_property
+    def _measure(self) -> tf.types.experimental.ConcreteFunction:
+        return tf.function(self._model.measure, autograph=False).get_concrete_function(self._spec)
+
+    def _train(self, rows: Batch, edges: tf.Tensor, epoch: tf.Tensor) -> tf.Tensor:
+        def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            start, stop = edges[index], edges[index + 1]
+            batch = {name: tensor[start:stop] for name, tensor in rows.items()}
+            loss = self._strategy.reduce(
+                "sum", self._strategy.run(self._step, (batch, epoch)), None
+            )
+            self._model.after_step()
+            return index + 1, total + loss
+
+        steps = tf.size(edges) - 1
+        return tf.while_loop(lambda index, _: index < steps, step, (0, 0.0), parallel_iterations=1)[
+            1
+        ]
+
+    @tf.autograph.experimental.do_not_convert
+    def _step(self, batch: Batch, epoch: tf.Tensor) -> tf.Tensor:
+        workers = self._strategy.num_replicas_in_sync
+        with tf.GradientTape() as tape:
+            loss = self._model.batch_loss(batch, epoch) / workers
+        rows = tf.math.count_nonzero(batch["weights"], dtype=tf.float32)
+        self._optimiser.minimise(loss, tape, rows * workers)
+        return loss

@@ -1,0 +1,153 @@
+"""Decides whether to continue from the live model's judged weights, and on which rows."""
+
+import datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankloom.artifacts.identity import recipe
+from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.manifest import Manifest
+from rankloom.artifacts.space_summary import SpaceSummary
+from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.config.inputs import rate_names
+from rankloom.config.root import Config, digest
+from rankloom.data.checksums import find_damage, is_whole_archive
+
+REPLAY = 0.5
+"""Rows of earlier days that are mixed in, for each new row."""
+ADAPT_BELOW = 0.8
+"""Training from scratch ends on the days since a lasting change, if they are under this share."""
+ROUTINE_RESTART = "release.warm_starts is used up"
+_OF_WEIGHTS = {"constant", "calibration", "regression", "ranking", "slices", "channel_shares"}
+
+
+class Base(NamedTuple):
+    """The live version."""
+
+    manifest: Manifest
+    state: Path
+    learned: TrainSummary | None
+    """None if the state is damaged."""
+
+    @classmethod
+    def open(cls, manifest: Manifest, state: Path) -> "Base":
+        if manifest.has_checksums:
+            is_whole = not find_damage(state)
+        else:
+            is_whole = all(map(is_whole_archive, state.glob("*.npz")))
+        try:
+            return cls(manifest, state, TrainSummary.load(state) if is_whole else None)
+        except (OSError, ValueError):
+            return cls(manifest, state, None)
+
+    def uncounted(self) -> "Base":
+        """As if no warm start had led to it."""
+        assert self.learned is not None
+        return self._replace(learned=self.learned.model_copy(update={"warm_starts": 0}))
+
+
+class Start(NamedTuple):
+    lineage: dict[str, Any]
+    """Fields of `TrainSummary`."""
+    new_days: Sequence[datetime.date] = ()
+    """Empty when training from scratch."""
+    old_share: float = 1.0
+    outdated: Collection[datetime.date] = ()
+    """The training days from before a lasting change in the labels."""
+    adapts: bool = False
+    """Whether the weights have yet to learn that change."""
+
+
+def begin(
+    config: Config,
+    data: IngestSummary,
+    spaces: SpaceSummary,
+    base: Base | None,
+    ledger: Ledger,
+    copy_state: Callable[[Path, Collection[str]], bool],
+) -> Start:
+    days, rows = _label_digests(spaces), data.days["train"]
+    outdated = {day for found in data.outdated.values() for day in found} & rows.keys()
+    outdated = outdated if outdated < days.keys() else set()
+    current = data.rows["train"] - sum(rows[day] for day in outdated)
+
+    def from_scratch(reason: str = "") -> Start:
+        lineage = {"start": "from scratch" + f", as {reason}" * bool(reason), "days": days}
+        return Start(lineage, outdated=outdated, adapts=current < ADAPT_BELOW * data.rows["train"])
+
+    if base is None:
+        return from_scratch()
+    learned, version = base.learned, base.manifest.version
+    if learned is None:
+        return from_scratch(f"version {version} is damaged")
+    if reason := _obstacle(config, data, days, base.manifest, learned, ledger):
+        return from_scratch(reason)
+    # Format 1 counted a key's rows in all, and later formats count them per day.
+    counts = [rate_names(config, key)[0] for key in config.history.rates]
+    if not copy_state(base.state, counts if learned.format_version == 1 else []):
+        return from_scratch("the weights have another shape")
+    new_days = [day for day in days if days[day] != learned.days.get(day) and day not in outdated]
+    new_rows = sum(rows[day] for day in new_days)
+    lineage = {
+        "start": f"warm start from version {version}",
+        "days": learned.days | days,
+        "warm_started_from": version,
+        "warm_starts": learned.warm_starts + 1,
+    }
+    adapts = bool(outdated) and max(learned.days) not in rows.keys() - outdated
+    old_share = REPLAY * new_rows / max(current - new_rows, 1)
+    return Start(lineage, new_days or sorted(days.keys() - outdated), old_share, outdated, adapts)
+
+
+def _label_digests(spaces: SpaceSummary) -> dict[datetime.date, str]:
+    """For each training day. It changes when labels are corrected or mature."""
+    sums: dict[datetime.date, dict[str, np.ndarray]] = {}
+    for tally in spaces.tallies:
+        if tally.day and tally.split == "train":
+            tasks = sums.setdefault(tally.day, {task: np.zeros(2) for task in spaces.tasks})
+            tasks[tally.task] += (tally.rows, tally.total)
+    return {
+        day: digest([x.round(2).tolist() for x in tasks.values()]) for day, tasks in sums.items()
+    }
+
+
+def _obstacle(
+    config: Config,
+    data: IngestSummary,
+    days: Mapping[datetime.date, str],
+    live: Manifest,
+    learned: TrainSummary,
+    ledger: Ledger,
+) -> str | None:
+    """Why training has to start from scratch, if it has to."""
+    old = live.data.checksums
+    changed = [day for day in learned.days if old.get(day) != data.checksums.get(day, old.get(day))]
+    held_out = {*data.days["validation"], *data.days["test"]}
+    # A day that was spoilt after it was learned has taught nothing wrong.
+    tainted = [
+        d for d, e in ledger.days.items() if e.status != "accepted" and e.checksum == old.get(d)
+    ]
+    left_out = learned.days.keys() & {*config.data.exclude_days, *tainted}
+    holds = ledger.earlier_holds(data.last_day)
+    # Where one way to start keeps giving weights that the gate refuses, the other gets a turn.
+    refused = [hold.was_warm if {*hold.failed} <= _OF_WEIGHTS else None for hold in holds]
+    may_restart = refused[-1:] != [False]
+    new_days = days.keys() - learned.days.keys()
+    reasons = {
+        "warm starts are off": not config.release.warm_starts,
+        "the logs have no days": not days,
+        "the config has changed": recipe(config) != recipe(live.config),
+        "the architecture has changed": config.model.custom_digest() != live.keys.architecture,
+        "the live model has trained on the held-out days": held_out & learned.days.keys(),
+        "the live model has trained on a quarantined or excluded day": left_out,
+        f"the rows of {min(changed, default='')} have changed": changed,
+        "there is no new training day": not new_days,
+        "two warm starts were held back": refused[-2:] == [True, True],
+        "most training days are new": may_restart and len(new_days) > 3 * len(learned.days),
+        ROUTINE_RESTART: may_restart and learned.warm_starts >= config.release.warm_starts,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)

@@ -11,7 +11,7 @@ from rankloom.config.hrl import Hrl, Losses
 from rankloom.models.hrl import losses
 from rankloom.models.hrl.marks import count_repeats
 from rankloom.models.hrl.model import HrlRec
-from rankloom.models.learner import Validation
+from rankloom.models.tasks import Validation
 from rankloom.simulation.policies import Served, fill_slots, list_shape
 from rankloom.simulation.world import Requests
 

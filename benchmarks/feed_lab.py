@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.stats import rankdata
 
+from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.training import Training
 from rankloom.data.tensors import Tensors, list_chunks, write_tensors
 from rankloom.lists.padding import pad_lists
@@ -24,7 +25,7 @@ from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 from rankloom.simulation.policies import Served, logging_policy
 from rankloom.simulation.world import AGE_BANDS, REGIONS, TOPICS, Feedback, Requests, World
-from rankloom.training.fit import FitResult, fit
+from rankloom.training.fit import fit
 
 BUCKETS = 32
 

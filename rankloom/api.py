@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from rankloom.artifacts.manifest import Manifest
+from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.run import Run, home_of
 from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store, open_model
 from rankloom.artifacts.verdict import Verdict
-from rankloom.components.push.step import Outcome
 from rankloom.config.data import Read
 from rankloom.config.loading import parse_config, read_settings
 from rankloom.errors import InputError

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 from ruamel.yaml import YAML
 
-from rankloom.artifacts.run import SPLITS, Run, list_parts, read_part
+from rankloom.artifacts.run import Run
 from rankloom.config.loading import parse_config
+from rankloom.data.parts import SPLITS, list_parts, read_part
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.launch import launch
 from rankloom.pipeline.steps import STEPS

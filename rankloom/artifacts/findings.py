@@ -1,6 +1,6 @@
 """What validation found in the data."""
 
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.console import say
 
 

@@ -1,31 +1,17 @@
 """What ingest read, kept and left out. Every row is accounted for."""
 
 import datetime
-from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 from rankloom.artifacts.check import Check
-from rankloom.artifacts.run import SPLITS, Record, day_number
-from rankloom.components.ingest.split import newest_day
+from rankloom.artifacts.records import Record
+from rankloom.components.ingest.counts import Counts
 from rankloom.console import say
+from rankloom.data.parts import SPLITS
+from rankloom.data.periods import day_number, newest_day
 from rankloom.rows.parse import Parsed
 
 MOST_DAYS_SHOWN = 10
-
-
-@dataclass
-class Counts:
-    """What became of some of the rows."""
-
-    left_out: Counter[str] = field(default_factory=Counter)
-    rows: Counter[str] = field(default_factory=Counter)
-    days: Counter[tuple[str, datetime.date]] = field(default_factory=Counter)
-    """Rows by split and day."""
-    unmatched: Counter[str] = field(default_factory=Counter)
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
 class IngestSummary(Record):

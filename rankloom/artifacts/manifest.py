@@ -9,7 +9,7 @@ from rankloom.artifacts.identity import Keys
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.migrations import FORMAT_VERSION, migrated, stored_section
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.artifacts.verdict import Verdict
 from rankloom.config.root import Config
 from rankloom.errors import InputError, NewerFormatError

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from rankloom.artifacts.run import SPLITS, Record
+from rankloom.artifacts.records import Record
 from rankloom.console import show_table
+from rankloom.data.parts import SPLITS
 
 
 class Tally(BaseModel, frozen=True):

@@ -4,9 +4,12 @@ import datetime
 import math
 from typing import Any
 
+from pydantic import BaseModel
+
 from rankloom.artifacts.migrations import FORMAT_VERSION
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.console import say
+from rankloom.models.tasks import Validation
 
 
 class TrainSummary(Record):
@@ -44,3 +47,19 @@ class TrainSummary(Record):
         )
         if self.has_final_pass:
             say("  made a final pass over the held-out rows")
+
+
+class Epoch(BaseModel, frozen=True):
+    train_loss: float
+    validation: Validation | None
+    seconds: float
+    """Spent on training steps, without validation."""
+
+
+class FitResult(BaseModel, frozen=True):
+    epochs: list[Epoch]
+    best_epoch: int
+    """The epoch, counted from 0, whose weights the model is left with."""
+    rows_per_second: float
+    seconds: float
+    parameters: int

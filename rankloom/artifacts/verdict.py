@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.lists_report import ListsReport
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.console import say, show_table
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.tasks import TaskMetrics

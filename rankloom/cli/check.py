@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from rankloom.artifacts.run import Run, day_of
+from rankloom.artifacts.run import Run
 from rankloom.console import say, show_table
+from rankloom.data.periods import day_of
 from rankloom.errors import InputError
 from rankloom.rows.groups import find_groups
 from rankloom.rows.labels import label_rows, stacked

@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from rankloom.artifacts.check import DayHeldBack
+from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.run import Run
 from rankloom.cli.commands.options import parse_day
 from rankloom.cli.main import EXIT_HELD_BACK, exit_codes, silence_libraries
-from rankloom.components.push.step import Outcome
 from rankloom.pipeline.direct import Folders
 from rankloom.pipeline.launch import exclusively, recorded
 from rankloom.pipeline.steps import STEP_BY_NAME

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.console import say, show_table

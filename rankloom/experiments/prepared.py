@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import SPLITS, Run, code_digest, list_parts, read_part
+from rankloom.artifacts.run import Run, code_digest
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.config.root import digest
+from rankloom.data.parts import SPLITS, list_parts, read_part
 from rankloom.data.tensors import Chunk, list_chunks, write_tensors
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import Layout
 from rankloom.pipeline.direct import Folders, run_directly
 from rankloom.pipeline.launch import exclusively
 from rankloom.pipeline.steps import STEP_BY_NAME
-from rankloom.rows.encode import encode_rows, load_encoding
+from rankloom.rows.encode import encode_rows
 from rankloom.rows.held_out import HeldOut, JudgedRows
 from rankloom.rows.history import with_history
 from rankloom.rows.log_rows import with_crosses, with_served_values

@@ -5,7 +5,7 @@ import io
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.config.root import Config
 from rankloom.console import say, show_table
 from rankloom.experiments.gains import Gain

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
+from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.root import Config, digest
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.console import say
@@ -24,7 +25,7 @@ from rankloom.models.optimiser import Optimiser
 from rankloom.rows.log_rows import with_served_values
 from rankloom.rows.scoring import Predictions
 from rankloom.serving.graph.score import compute_score
-from rankloom.training.fit import FitResult, fit
+from rankloom.training.fit import fit
 from rankloom.training.selection import select_rows
 from rankloom.training.weights import build_model, releasing, task_specs
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rankloom.artifacts.run import read_part
 from rankloom.data.hashing import quick_row_hash
+from rankloom.data.parts import read_part
 from rankloom.data.tensors import Tensors
 
 

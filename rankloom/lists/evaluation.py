@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankloom.artifacts.check import Check
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.lists_report import ListsReport, Mix
 from rankloom.artifacts.run import Run
 from rankloom.config.root import Config
@@ -18,7 +19,6 @@ from rankloom.lists.signatures import replay_inputs
 from rankloom.metrics.diversity import channel_shares, distinct_tags
 from rankloom.metrics.estimates import auc
 from rankloom.metrics.relative import rela_impr
-from rankloom.rows.encode import load_encoding
 from rankloom.serving.session import LoadedModel
 
 SERVED_REQUESTS = 1000

@@ -9,7 +9,7 @@ import pyarrow as pa
 from rankloom.lists.requests import NO_ROW, Requests, has_candidates, is_shown, logged_requests
 from rankloom.lists.signatures import REPLAY
 from rankloom.metrics.off_policy import Estimate, Replay, per_slot_estimates, whole_list_estimates
-from rankloom.rows.labels import label_column, mask_column
+from rankloom.rows.columns import label_column, mask_column
 from rankloom.serving.description import Input
 from rankloom.serving.session import LoadedModel
 

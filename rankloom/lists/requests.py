@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import list_parts, read_part
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.hashing import quick_row_hash
+from rankloom.data.parts import list_parts, read_part
 from rankloom.lists.padding import places_in_lists
 from rankloom.rows.history import with_history
 from rankloom.serving.description import MAX_CANDIDATES, Input

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from rankloom.artifacts.run import Run, list_parts
+from rankloom.artifacts.run import Run
+from rankloom.data.parts import list_parts
 from rankloom.data.sql import file_connection, scan
 from rankloom.errors import InputError
 

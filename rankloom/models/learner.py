@@ -5,16 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
-from pydantic import BaseModel
+
+from rankloom.models.tasks import Validation
 
 Batch = Mapping[str, tf.Tensor]
-
-
-class Validation(BaseModel, frozen=True):
-    loss: float
-    """What early stopping minimises."""
-    tasks: dict[str, dict[str, float | None]] = {}
-    """Each task's measures by name. One that the rows cannot give is None."""
 
 
 class Learner(keras.Model):

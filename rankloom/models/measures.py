@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from rankloom.models.learner import Batch, Validation
+from rankloom.models.learner import Batch
 from rankloom.models.losses import Targets, space_weights
-from rankloom.models.tasks import TaskSpec
+from rankloom.models.tasks import TaskSpec, Validation
 
 AUC_BINS = 8192
 LOGIT_LIMIT = 16.0

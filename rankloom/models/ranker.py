@@ -13,11 +13,11 @@ from rankloom.models.features.embedding import Encoded, FeatureVectors
 from rankloom.models.features.layout import SIDES, Layout
 from rankloom.models.layers.dense import Rows, Space, joined
 from rankloom.models.layers.experts import Gate
-from rankloom.models.learner import Batch, Learner, Validation
+from rankloom.models.learner import Batch, Learner
 from rankloom.models.loss_weights import Uncertainty, decayed_weights, pareto_weights
 from rankloom.models.measures import summarise_tasks, task_sums
 from rankloom.models.multitask import Architecture, architecture_of
-from rankloom.models.tasks import TaskSpec
+from rankloom.models.tasks import TaskSpec, Validation
 
 __all__ = ["Ranker", "TaskSpec"]
 

@@ -20,3 +20,10 @@ class TaskSpec(BaseModel, frozen=True):
     """The share of training rows in the task's space. If it is low, the others are skipped."""
     chained_to: str | None = None
     """The binary parent whose positives are exactly this task's space."""
+
+
+class Validation(BaseModel, frozen=True):
+    loss: float
+    """What early stopping minimises."""
+    tasks: dict[str, dict[str, float | None]] = {}
+    """Each task's measures by name. One that the rows cannot give is None."""

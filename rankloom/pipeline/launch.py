@@ -11,11 +11,11 @@ from rankloom.artifacts.check import DayHeldBack
 from rankloom.artifacts.identity import run_key, screening_key
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.outcome import Outcome, known_outcome, pushed
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.run_history import RunRecord, prune_work
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.verdict import Verdict
-from rankloom.components.push.step import Outcome, known_outcome, pushed
 from rankloom.console import say
 from rankloom.pipeline.direct import Folders
 from rankloom.pipeline.report.run import write_run_report

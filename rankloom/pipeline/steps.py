@@ -11,7 +11,8 @@ from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.identity import screening_key
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
-from rankloom.artifacts.run import Record, Run, code_digest
+from rankloom.artifacts.records import Record
+from rankloom.artifacts.run import Run, code_digest
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary

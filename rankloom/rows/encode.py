@@ -1,16 +1,13 @@
 """Runs the encoder over Arrow tables. Text is encoded once for each distinct value."""
 
 from collections.abc import Collection
-from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.tensors import Tensors
 from rankloom.models.features.encoder import Block, Encoder, joined
-from rankloom.models.features.encoding import Encoding, Rules
 from rankloom.models.features.layout import SIDES
 
 
@@ -35,14 +32,3 @@ def encode_rows(encoder: Encoder, rows: pa.Table) -> Tensors:
         blocks = [encode_columns(encoder, rows, names)] if names else []
         encoded |= encoder.arrange(side, blocks, len(rows))
     return {name: tensor.numpy() for name, tensor in encoded.items()}
-
-
-def save_encoding(encoding: Encoding, folder: Path) -> None:
-    (folder / "encoding.json").write_text(encoding.rules.model_dump_json(), encoding="utf-8")
-    np.savez(folder / "vocabulary.npz", keys=encoding.keys, rows=encoding.rows)
-
-
-def load_encoding(folder: Path) -> Encoding:
-    with np.load(folder / "vocabulary.npz") as vocabulary:
-        rules = Rules.model_validate_json((folder / "encoding.json").read_bytes())
-        return Encoding(rules, vocabulary["keys"], vocabulary["rows"])

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import list_parts, read_part
 from rankloom.artifacts.verdict import NEW, SlicedMetrics
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import distinct_texts
+from rankloom.data.parts import list_parts, read_part
 from rankloom.metrics.ranking import Ranked
 from rankloom.metrics.tasks import Scored, TaskMetrics
-from rankloom.rows.labels import label_column, mask_column, task_columns
+from rankloom.rows.columns import label_column, mask_column, task_columns
 from rankloom.rows.sampling import judged_share, sampled
 from rankloom.rows.scoring import Predictions
 

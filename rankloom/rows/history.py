@@ -11,13 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import Run, list_parts, read_part, write_part
+from rankloom.artifacts.run import Run
 from rankloom.config.inputs import ITEM_SEPARATOR, RECENT_ITEMS, lookup_keys, rate_names
 from rankloom.config.root import Config
 from rankloom.data import history
+from rankloom.data.parts import list_parts, read_part, write_part
 from rankloom.data.shuffle import read_partition, write_partitioned
 from rankloom.data.values import joined_key
-from rankloom.rows.labels import stacked, task_columns
+from rankloom.rows.columns import task_columns
+from rankloom.rows.labels import stacked
 
 PARTITION_ROWS = 1_000_000
 _OVERALL, _RECENT = "overall", "recent"

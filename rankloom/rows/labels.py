@@ -8,20 +8,9 @@ import pyarrow as pa
 from rankloom.config.tasks import Task
 from rankloom.data.values import NUMBER
 from rankloom.errors import InputError
+from rankloom.rows.columns import label_column, mask_column
 from rankloom.rows.log_rows import Rows, place_of
 from rankloom.rows.sources import derived
-
-
-def label_column(task: str) -> str:
-    return f"_label:{task}"
-
-
-def mask_column(task: str) -> str:
-    return f"_mask:{task}"
-
-
-def task_columns(tasks: Iterable[str]) -> list[str]:
-    return [column(task) for task in tasks for column in (label_column, mask_column)]
 
 
 def stacked(table: pa.Table, tasks: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankloom.artifacts.run import day_number
 from rankloom.config.root import Config
 from rankloom.data.derive import as_form, evaluate_sql
 from rankloom.data.joins import match_rows
+from rankloom.data.periods import day_number
 from rankloom.data.sql import blaming
 from rankloom.data.types import as_timestamp
 from rankloom.data.values import ID, Column, form_of, joined_key

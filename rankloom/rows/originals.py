@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from rankloom.artifacts.run import Record, Run
+from rankloom.artifacts.records import Record
+from rankloom.artifacts.run import Run
 from rankloom.config.data import Read
 from rankloom.data.arrays import distinct_texts
 from rankloom.data.checksums import find_damage

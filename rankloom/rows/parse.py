@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from rankloom.artifacts.run import Record, write_part
+from rankloom.artifacts.records import Record
 from rankloom.config.data import ColumnType
 from rankloom.data.derive import evaluate_sql, sql_columns
 from rankloom.data.files import File
 from rankloom.data.hashing import quick_row_hash, stable_row_hash
+from rankloom.data.parts import write_part
 from rankloom.data.readers import plain_copy, read_csv, read_jsonl, read_parquet
 from rankloom.data.sql import blaming
 from rankloom.data.types import Sighting, as_timestamp, sight_types, widest

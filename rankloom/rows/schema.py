@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from rankloom.artifacts.run import Record
+from rankloom.artifacts.records import Record
 from rankloom.config.data import ColumnType, Data
 from rankloom.data.types import as_trained, widest
 from rankloom.errors import InputError, suggestion

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.artifacts.run import day_number
 from rankloom.config.inputs import internal_inputs
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.data.parallel import InProcess
+from rankloom.data.periods import day_number
 from rankloom.rows.history import with_history
 from rankloom.rows.log_rows import Rows, with_served_values
 from rankloom.rows.schema import RowSchema

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.artifacts.run import write_part
 from rankloom.config.root import Config
+from rankloom.data.parts import write_part
 from rankloom.data.sql import query
 from rankloom.data.values import KEY_SEPARATOR, Column, joined_key
 from rankloom.errors import InputError

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
+from rankloom.artifacts.train_summary import Epoch, FitResult
 from rankloom.config.training import Training
 from rankloom.console import progress_bar
 from rankloom.data.checksums import is_whole_archive
@@ -16,18 +16,9 @@ from rankloom.errors import InputError
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 from rankloom.training.batches import Batches, Worker, count_rows, shuffled_batches, steps_in_epoch
-from rankloom.training.state import Epoch, State
+from rankloom.training.state import State
 from rankloom.training.traced import Steps
 from rankloom.training.workers import cluster
-
-
-class FitResult(BaseModel, frozen=True):
-    epochs: list[Epoch]
-    best_epoch: int
-    """The epoch, counted from 0, whose weights the model is left with."""
-    rows_per_second: float
-    seconds: float
-    parameters: int
 
 
 def fit(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from rankloom.artifacts.run import day_number
+from rankloom.data.periods import day_number
 from rankloom.data.tensors import Chunk, read_chunk
 from rankloom.models.learner import Learner
 from rankloom.models.multitask import Architecture

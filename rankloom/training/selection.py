@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rankloom.artifacts.run import day_number
 from rankloom.config.root import Config
+from rankloom.data.periods import day_number
 from rankloom.data.tensors import Chunk, Tensors, list_chunks, read_chunk, write_tensors
 
 

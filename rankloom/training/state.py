@@ -6,24 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
+from rankloom.artifacts.train_summary import Epoch
 from rankloom.config.training import Training
 from rankloom.data.tensors import Chunk, read_chunk
-from rankloom.models.learner import Learner, Validation
+from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 
 CHECKPOINT_FORMAT = 1
 AVERAGE_POWER = 3
 LARGEST_AVERAGED_TABLE = 2_000_000
 """In values. Averaging a larger table would undo the gain from its sparse updates."""
-
-
-class Epoch(BaseModel, frozen=True):
-    train_loss: float
-    validation: Validation | None
-    seconds: float
-    """Spent on training steps, without validation."""
 
 
 _EPOCHS = TypeAdapter(list[Epoch])

@@ -7,8 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from rankloom.data.tensors import Chunk, Tensors, read_chunk
-from rankloom.models.learner import Batch, Learner, Validation
+from rankloom.models.learner import Batch, Learner
 from rankloom.models.optimiser import Optimiser
+from rankloom.models.tasks import Validation
 from rankloom.training.batches import Worker
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.models.features.encoding import Encoding
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
-from rankloom.rows.encode import load_encoding
 from rankloom.training.weights import OPTIMISER, WEIGHTS, read_arrays
 
 

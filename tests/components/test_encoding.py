@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rankloom.artifacts.run import write_part
 from rankloom.components.features.fitting import count_tokens, fit_encoding
 from rankloom.config.loading import parse_config
+from rankloom.data.parts import write_part
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.encoding import Scale
 from rankloom.rows.encode import encode_rows

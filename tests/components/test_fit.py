@@ -10,13 +10,14 @@ import pytest
 import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
+from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.data.tensors import list_chunks, write_tensors
 from rankloom.errors import InputError
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker
-from rankloom.training.fit import FitResult, fit
+from rankloom.training.fit import fit
 from rankloom.training.state import State
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, write_rows
 from tests.serving.servers import free_ports

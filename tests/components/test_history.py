@@ -3,8 +3,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from rankloom.artifacts.run import list_parts, read_part
 from rankloom.config.inputs import ITEM_SEPARATOR, RECENT_ITEMS, history_features
+from rankloom.data.parts import list_parts, read_part
 from rankloom.rows import history
 from rankloom.rows import log_rows as rows
 from tests import logs

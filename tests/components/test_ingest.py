@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import day_of
 from rankloom.artifacts.space_summary import SpaceSummary, count, rate
+from rankloom.data.periods import day_of
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
 from rankloom.rows import log_rows as rows

@@ -9,12 +9,12 @@ import tensorflow as tf
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
 from rankloom.rows.batch_scoring import BatchScorer
-from rankloom.rows.encode import load_encoding
 from rankloom.serving import Client
 from rankloom.serving.local import ask
 from rankloom.serving.questions import Predict

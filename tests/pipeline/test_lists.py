@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.lists_report import ListsReport, Mix
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.train_summary import TrainSummary
@@ -23,7 +24,6 @@ from rankloom.lists.signatures import replay_inputs
 from rankloom.metrics.relative import rela_impr
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.steps import STEPS
-from rankloom.rows.encode import load_encoding
 from rankloom.serving import Client
 from rankloom.serving.description import MAX_CANDIDATES
 from rankloom.serving.session import LoadedModel

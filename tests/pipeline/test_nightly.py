@@ -15,12 +15,12 @@ from sklearn.metrics import roc_auc_score
 
 from rankloom import api
 from rankloom.artifacts.manifest import JUDGED, STATE
+from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.cli import main as cli
 from rankloom.components.export import step as export_step
-from rankloom.components.push.step import Outcome
 from rankloom.components.train import step as train_step
 from rankloom.errors import InputError, RunError
 from rankloom.pipeline.direct import run_directly

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.findings import Findings
-from rankloom.artifacts.ingest_summary import Counts, IngestSummary
+from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.lists_report import ListsReport, Mix
+from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.artifacts.verdict import Verdict
-from rankloom.components.push.step import Outcome
+from rankloom.components.ingest.counts import Counts
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.off_policy import Estimate
@@ -112,7 +113,9 @@ def test_the_findings_are_on_the_page(page):
 def test_a_chart_puts_points_where_its_axes_say():
     series = [Series(MARKUP, [(1, 10), (2, math.inf), (3, 30)]), Series("b", [])]
     chart = Chart(MARKUP, MARKUP, MARKUP, series, x_step=1)
-    svg = ElementTree.fromstring(templates.get_template("figures.jinja").module.svg(chart))
+    svg = ElementTree.fromstring(
+        templates.get_template("pipeline/report/figures.jinja").module.svg(chart)
+    )
     labels = {text.text: text.attrib for text in svg.iterfind(".//{*}text")}
     points = [p.split(",") for p in svg.find(".//{*}polyline").get("points").split()]
     assert [x for x, _ in points] == [labels["1"]["x"], labels["3"]["x"]]

@@ -9,53 +9,19 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import tensorflow as tf
 
-from rankloom.artifacts.manifest import EXTRAS, JUDGED, STATE, Manifest
+from rankloom.artifacts.manifest import EXTRAS, Manifest
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
-from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.components.evaluate import tables
+from rankloom.components.evaluate.live import UNUSABLE, Live, first_line
 from rankloom.components.evaluate.tables import TableChange, have_same_key, read_table
-from rankloom.data.checksums import find_damage
 from rankloom.errors import InputError, lack_of_room
 from rankloom.rows.held_out import JudgedRows
 from rankloom.rows.originals import Originals, original_rows
 from rankloom.rows.schema import RowSchema, has_column
 from rankloom.rows.scoring import Predictions, Scorer, joined
 from rankloom.rows.sources import columns_in, input_sources
-from rankloom.serving.session import LoadedModel
-
-_UNUSABLE = (OSError, ValueError, KeyError, pa.ArrowException, tf.errors.OpError)
-"""What a version raises whose files are damaged, or which cannot read today's rows."""
-
-
-@dataclass
-class Live:
-    """The live version, as far as it can be used."""
-
-    manifest: Manifest
-    folder: Path
-    model: LoadedModel | None = None
-    learned: TrainSummary | None = None
-    damage: str | None = None
-    predictions: Predictions | None = None
-    unscored: str = ""
-    """Why there are no predictions."""
-
-    @classmethod
-    def open(cls, store: Store, manifest: Manifest, stack: contextlib.ExitStack) -> "Live":
-        live = cls(manifest, stack.enter_context(store.opened(manifest.version)))
-        live.damage = find_damage(live.folder) if manifest.has_checksums else None
-        try:
-            if not live.damage:
-                live.learned = TrainSummary.load(live.folder / STATE)
-                judged = live.folder / JUDGED if live.learned.has_final_pass else live.folder
-                live.model = stack.enter_context(LoadedModel(judged))
-        except _UNUSABLE as error:
-            live.damage = _first_line(error)
-        live.unscored = f"it is damaged: {live.damage}" if live.damage else ""
-        return live
 
 
 @dataclass
@@ -97,10 +63,10 @@ class Contestants:
             history, last_day = extras / "history", live.manifest.data.last_day
             scorer = Scorer(live.model, config, RowSchema.load(extras), folder, history, last_day)
             live.predictions = self._from_files(scorer)
-        except _UNUSABLE as error:
+        except UNUSABLE as error:
             if lack_of_room(error):
                 raise
-            live.unscored = _first_line(error)
+            live.unscored = first_line(error)
 
     def _find_rewinds(self) -> Iterator[tuple[str, Callable[[pa.Table], pa.Table]]]:
         """For each undated table that has changed, what puts it back to before the test days."""
@@ -173,7 +139,3 @@ class Contestants:
                 scorer.judge(pa.table(values | ({"_day": part["_day"]} if has_time else {})))
             )
         return joined(parts)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300]

@@ -9,9 +9,9 @@ import numpy as np
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import day_number
-from rankloom.components.evaluate.contestants import Live
+from rankloom.components.evaluate.live import Live
 from rankloom.components.evaluate.order import Aims, check_gains, influence
+from rankloom.data.periods import day_number
 from rankloom.metrics.estimates import Measure, auc
 from rankloom.metrics.tasks import Scored, TaskMetrics
 from rankloom.rows.held_out import HeldOut

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.artifacts.run import list_parts
 from rankloom.config.root import Config
+from rankloom.data.parts import list_parts
 from rankloom.data.sql import file_connection, scan
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import PADDING_ROW

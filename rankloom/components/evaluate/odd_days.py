@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.ledger import Ledger
-from rankloom.artifacts.run import day_number
 from rankloom.artifacts.verdict import OddDay
 from rankloom.components.evaluate.live_checks import Contest
 from rankloom.components.evaluate.model_checks import is_miscalibrated
+from rankloom.data.periods import day_number
 from rankloom.metrics.tasks import Scored, TaskMetrics
 from rankloom.rows.scoring import Predictions
 

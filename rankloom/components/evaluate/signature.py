@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.manifest import EXTRAS
-from rankloom.components.evaluate.contestants import Live
+from rankloom.components.evaluate.live import Live
 from rankloom.config.root import Config
 from rankloom.data.sql import canonical
 from rankloom.rows.schema import RowSchema

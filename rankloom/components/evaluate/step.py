@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rankloom.artifacts.check import Check
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Ledger
 from rankloom.artifacts.ledger_opening import ledger_of
@@ -17,7 +18,8 @@ from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.artifacts.verdict import Verdict
 from rankloom.components.evaluate import model_checks, order, table_checks
-from rankloom.components.evaluate.contestants import Contestants, Live
+from rankloom.components.evaluate.contestants import Contestants
+from rankloom.components.evaluate.live import Live
 from rankloom.components.evaluate.live_checks import Contest
 from rankloom.components.evaluate.novelty import find_newcomers, unknown_shares
 from rankloom.components.evaluate.odd_days import find_odd_days
@@ -27,7 +29,6 @@ from rankloom.config.root import Config
 from rankloom.lists.evaluation import check_channel_shares, evaluate_lists
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.models.features.encoder import Encoder
-from rankloom.rows.encode import load_encoding
 from rankloom.rows.held_out import HeldOut, JudgedRows
 from rankloom.rows.originals import Originals
 from rankloom.rows.schema import RowSchema

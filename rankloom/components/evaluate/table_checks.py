@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.manifest import EXTRAS
-from rankloom.components.evaluate.contestants import Live
+from rankloom.components.evaluate.live import Live
 from rankloom.components.evaluate.tables import (
     TableChange,
     column_name,

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankloom.artifacts.run import write_part
 from rankloom.config.root import Config
 from rankloom.data.arrays import coarse_codes
 from rankloom.data.joins import match_rows, rows_in_force
+from rankloom.data.parts import write_part
 from rankloom.data.sql import query
 
 CHANGING_SHARE = 0.01

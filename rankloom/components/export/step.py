@@ -3,18 +3,20 @@
 import shutil
 from pathlib import Path
 
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.manifest import EXTRAS, JUDGED, STATE
-from rankloom.artifacts.run import Run, list_parts, read_part
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
-from rankloom.components.export.tables import bundle_contents, describe
+from rankloom.components.export.description import describe
+from rankloom.components.export.tables import bundle_contents
 from rankloom.config.inputs import row_inputs
 from rankloom.data.arrays import as_array
+from rankloom.data.parts import list_parts, read_part
 from rankloom.lists.signatures import recommend_examples, recommend_signatures
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import Side
-from rankloom.rows.encode import load_encoding
 from rankloom.rows.groups import find_groups
 from rankloom.rows.schema import RowSchema
 from rankloom.serving.graph.bundle import Lookup

@@ -11,18 +11,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rankloom.artifacts.encoding import load_encoding, save_encoding
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import Run, list_parts, read_part, write_part
+from rankloom.artifacts.run import Run
 from rankloom.components.features.fitting import count_tokens, fit_encoding
 from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
+from rankloom.data.parts import list_parts, read_part, write_part
 from rankloom.data.tensors import write_tensors
 from rankloom.lists.columns import list_tensors
 from rankloom.models.features.encoder import Encoder
-from rankloom.rows.encode import encode_rows, load_encoding, save_encoding
+from rankloom.rows.columns import task_columns
+from rankloom.rows.encode import encode_rows
 from rankloom.rows.groups import find_groups
 from rankloom.rows.history import build_timelines, with_history
-from rankloom.rows.labels import for_training, task_columns
+from rankloom.rows.labels import for_training
 from rankloom.rows.leaks import check_leaks
 from rankloom.rows.log_rows import with_crosses
 from rankloom.rows.schema import RowSchema

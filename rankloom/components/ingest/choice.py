@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rankloom.artifacts.ledger import Ledger
-from rankloom.artifacts.run import Run, day_number, day_of
+from rankloom.artifacts.run import Run
 from rankloom.components.ingest.split import Window
 from rankloom.data.files import write_whole
+from rankloom.data.periods import day_number, day_of
 from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile, all_parsed
 from rankloom.rows.parse import Parsed, Request, parse_file

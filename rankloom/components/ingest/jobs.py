@@ -13,14 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rankloom.artifacts.ingest_summary import Counts
-from rankloom.artifacts.run import SPLITS, day_of, write_part
 from rankloom.components.ingest import keys
+from rankloom.components.ingest.counts import Counts
 from rankloom.components.ingest.screening.profile import watched_columns, write_profile
 from rankloom.components.ingest.split import UNUSED, Splitter
 from rankloom.config.root import Config
 from rankloom.data.hashing import stable_row_hash
 from rankloom.data.joins import match_rows
+from rankloom.data.parts import SPLITS, write_part
+from rankloom.data.periods import day_of
 from rankloom.data.values import KEY_SEPARATOR, Column
 from rankloom.errors import FileError, InputError
 from rankloom.rows.labels import label_rows

@@ -1,22 +1,23 @@
 """Which days or rows train the model, and which are held out."""
 
 import datetime
-import itertools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from rankloom.artifacts.run import SPLITS, day_number, day_of
 from rankloom.config.data import Data, Split
 from rankloom.config.root import Config
+from rankloom.data.parts import SPLITS
+from rankloom.data.periods import (
+    day_number,
+    day_of,
+    newest_day,
+)
 from rankloom.errors import InputError
 
 UNUSED = -1
-STRAY_VOLUME = 0.02
-"""A day with less than this share of a usual day's rows is only rows with a wrong time."""
-FUTURE_GAP = 30
 
 
 @dataclass(frozen=True)
@@ -46,22 +47,6 @@ class Window:
                 f"--date {day_of(self.last)}: the logs have no rows for that day. {span}Run again "
                 "once its files have arrived."
             )
-
-
-def future_days(days: Collection[int]) -> list[int]:
-    """Those that have not come yet, and lie past a long gap. Simulated logs have no gap."""
-    ordered, today = sorted(days), day_number(datetime.datetime.now(datetime.UTC).date())
-    for number, (before, day) in enumerate(itertools.pairwise(ordered), 1):
-        if day > today + 1 and day - before > FUTURE_GAP:
-            return ordered[number:]
-    return []
-
-
-def newest_day(rows: Mapping[int, int]) -> int:
-    """Passes over days that are only a few rows with a wrong time."""
-    days = rows.keys() - future_days(rows)
-    large = sorted(rows[day] for day in days)[-3:][0]
-    return max(day for day in days if rows[day] >= STRAY_VOLUME * large)
 
 
 def judged_days(

@@ -7,20 +7,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rankloom.artifacts.holds import held_back, held_day, note_normal
+from rankloom.artifacts.holds import held_back
 from rankloom.artifacts.identity import screening_key
-from rankloom.artifacts.ingest_summary import Counts, IngestSummary
+from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.ledger_opening import open_ledger
-from rankloom.artifacts.run import SPLITS, Run, day_number, day_of, list_parts
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.components.ingest import jobs, keys
 from rankloom.components.ingest.choice import Choice
+from rankloom.components.ingest.counts import Counts
 from rankloom.components.ingest.jobs import Job, Result
+from rankloom.components.ingest.night import held_day, note_normal
 from rankloom.components.ingest.screening.profile import read_profiles, watched_columns
 from rankloom.components.ingest.screening.statuses import Screening
-from rankloom.components.ingest.split import Splitter, Window, future_days, judged_days
+from rankloom.components.ingest.split import Splitter, Window, judged_days
 from rankloom.config.root import digest
+from rankloom.data.parts import SPLITS, list_parts
+from rankloom.data.periods import day_number, day_of, future_days
 from rankloom.errors import FileError, InputError
 from rankloom.rows.log_rows import grouped, pieces_of
 from rankloom.rows.logs import Logs, data_digest, open_logs

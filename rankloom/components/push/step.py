@@ -2,7 +2,6 @@
 
 import datetime
 from pathlib import Path
-from typing import Literal
 
 from rankloom import __version__
 from rankloom.artifacts.holds import held_back, stays_live
@@ -11,46 +10,11 @@ from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Hold, Ledger
 from rankloom.artifacts.ledger_opening import command, open_ledger
 from rankloom.artifacts.manifest import Manifest
-from rankloom.artifacts.run import Record, Run
+from rankloom.artifacts.outcome import Outcome, known_outcome, pushed
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.artifacts.verdict import Verdict
-from rankloom.console import say
-
-Status = Literal["pushed", "up to date", "backfill", "held back", "withdrawn"]
-
-
-class Outcome(Record):
-    file_name = "outcome.json"
-
-    status: Status
-    message: str
-    version: int | None
-    """The live version, once the run is over."""
-
-    @property
-    def is_refusal(self) -> bool:
-        return self.status in ("held back", "withdrawn")
-
-    def show(self) -> None:
-        say(self.message, "bold red" if self.is_refusal else "bold green")
-
-
-def known_outcome(store: Store, key: str) -> Outcome | None:
-    """For a run or model key that a live or withdrawn version has already."""
-    live = store.live()
-    is_same = live and key in (live.keys.run, live.keys.model)
-    if live and is_same and live.version == store.live_version() and not store.damage(live.version):
-        message = f"Up to date: {store.url}/{live.version} is this model."
-        return Outcome(status="up to date", message=message, version=live.version)
-    for manifest in store.withdrawn():
-        if key in (manifest.keys.run, manifest.keys.model):
-            message = (
-                f"Not pushed: this model was rolled back as version {manifest.version}. New data "
-                "or a changed config will give another."
-            )
-            return Outcome(status="withdrawn", message=message, version=store.live_version())
-    return None
 
 
 def push(
@@ -88,10 +52,6 @@ def push(
     outcome.save(output)
     if outcome.status == "pushed":
         store.prune(run.config.release.keep_versions)
-
-
-def pushed(store: Store, version: int) -> Outcome:
-    return Outcome(status="pushed", message=f"Pushed {store.url}/{version}", version=version)
 
 
 def _overtaken(

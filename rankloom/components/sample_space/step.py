@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import Run, day_number, day_of, list_parts, read_part, write_part
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary, Tally, count
 from rankloom.config.root import Config
+from rankloom.data.parts import list_parts, read_part, write_part
+from rankloom.data.periods import day_number, day_of
 from rankloom.errors import InputError
 from rankloom.lists.validation import check_lists
 from rankloom.rows.labels import label_rows, stacked

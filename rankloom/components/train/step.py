@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from rankloom.artifacts.encoding import load_encoding, save_encoding
 from rankloom.artifacts.identity import Keys
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
@@ -20,7 +21,6 @@ from rankloom.lists.damping import LIST_WARM_EPOCHS, damped
 from rankloom.lists.regrouping import prepare_lists
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.optimiser import Optimiser
-from rankloom.rows.encode import load_encoding, save_encoding
 from rankloom.training.batches import count_rows, default_batch_size
 from rankloom.training.fit import fit
 from rankloom.training.recalibration import recalibrate

@@ -11,10 +11,11 @@ from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.holds import held_back
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
-from rankloom.artifacts.run import Run, list_parts, read_part
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.config.inputs import lookup_keys, row_inputs
-from rankloom.rows.labels import task_columns
+from rankloom.data.parts import list_parts, read_part
+from rankloom.rows.columns import task_columns
 from rankloom.rows.leaks import check_table_leaks, table_features
 from rankloom.rows.schema import RowSchema
 

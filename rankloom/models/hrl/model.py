@@ -22,9 +22,9 @@ from rankloom.models.hrl.marks import Roles, count_list_repeats
 from rankloom.models.hrl.policy import Policy
 from rankloom.models.hrl.rewards import item_reward
 from rankloom.models.layers.dense import Dense
-from rankloom.models.learner import Batch, Learner, Validation
+from rankloom.models.learner import Batch, Learner
 from rankloom.models.ranker import Ranker
-from rankloom.models.tasks import TaskSpec
+from rankloom.models.tasks import TaskSpec, Validation
 
 CLICK_TASK = "click"
 COSINE_SCALE = 4.0

@@ -6,10 +6,10 @@ from typing import Any
 
 from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.artifacts.verdict import Verdict, metrics_table, ranking_table
-from rankloom.components.push.step import Outcome
 from rankloom.config.root import Config
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.pipeline.report.charts import Chart, Point, Series

@@ -14,8 +14,8 @@ import numpy as np
 
 from rankloom.components.ingest.screening import patterns
 from rankloom.components.ingest.screening.profile import Labels, Profile, Watched
-from rankloom.components.ingest.split import STRAY_VOLUME
 from rankloom.config.root import Config
+from rankloom.data.periods import STRAY_VOLUME
 
 ERRORS = 3
 """A measure must be this many standard errors past its bound."""

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.artifacts.run import day_of, write_part
 from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.data.hashing import quick_row_hash
+from rankloom.data.parts import write_part
+from rankloom.data.periods import day_of
 from rankloom.data.sql import columns_of, file_connection, scan
 from rankloom.rows.labels import stacked
 from rankloom.rows.schema import RowSchema

@@ -8,8 +8,8 @@ from rankloom.artifacts.check import Check
 from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Entry, Ledger, Normal, Status
 from rankloom.components.ingest.screening.checks import DayChecks, Days, Fault
 from rankloom.components.ingest.screening.profile import Profile, Watched
-from rankloom.components.ingest.split import STRAY_VOLUME
 from rankloom.config.root import Config, digest
+from rankloom.data.periods import STRAY_VOLUME
 
 BASELINE_DAYS, LEAST_BASELINE_DAYS, FIRST_BASELINE_DAYS = 14, 2, 6
 

@@ -1,6 +1,5 @@
 """What the ledger means for one run: whether it is held back, and which days are outdated."""
 
-import datetime
 from collections.abc import Sequence
 
 from rankloom.artifacts.check import Check, DayHeldBack
@@ -8,11 +7,10 @@ from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Ledger
 from rankloom.artifacts.ledger_opening import command
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
+from rankloom.data.periods import Period
 
 
-def held_back(
-    run: Run, ledger: Ledger, days: Sequence[datetime.date], cause: str = ""
-) -> DayHeldBack:
+def held_back(run: Run, ledger: Ledger, days: Sequence[Period], cause: str = "") -> DayHeldBack:
     """Names the days, what is wrong with them, and what to do."""
     reasons, checks = ledger.quarantined(days), []
     for day, reason in reasons.items():

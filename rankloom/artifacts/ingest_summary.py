@@ -8,7 +8,7 @@ from rankloom.artifacts.records import Record
 from rankloom.components.ingest.counts import Counts
 from rankloom.console import say
 from rankloom.data.parts import SPLITS
-from rankloom.data.periods import day_number, newest_day
+from rankloom.data.periods import Period, newest_day
 from rankloom.rows.parse import Parsed
 
 MOST_DAYS_SHOWN = 10
@@ -21,13 +21,13 @@ class IngestSummary(Record):
     rows_read: int
     rows: dict[str, int]
     """By split."""
-    days: dict[str, dict[datetime.date, int]]
+    days: dict[str, dict[Period, int]]
     """Rows by split and day. Empty without data.time."""
     left_out: dict[str, int]
     """By cause."""
     unmatched: dict[str, int]
     """By side table: the rows whose key it does not have."""
-    checksums: dict[datetime.date, int] = {}
+    checksums: dict[Period, int] = {}
     """Of each day's rows, to tell a day that has changed from one that has not."""
     exact_duplicates: int = 0
     data_digest: str = ""
@@ -37,26 +37,26 @@ class IngestSummary(Record):
     parsed: list[str] = []
     """The entries of the parse cache that were used."""
     notes: list[str]
-    quarantined: dict[datetime.date, str] = {}
+    quarantined: dict[Period, str] = {}
     """The days of the window that were left out, and why."""
     checks: list[Check] = []
     """What was found of the days that were new or had changed."""
-    held_day: datetime.date | None = None
+    held_day: Period | None = None
     """The night's own day, if it is in quarantine."""
-    judged_days: dict[str, list[datetime.date]] = {}
+    judged_days: dict[str, list[Period]] = {}
     """By task. One whose labels mature late may be judged on days that other tasks train on."""
-    normal_since: datetime.date | None = None
+    normal_since: Period | None = None
     """The first day of the lasting change that the newest day is part of."""
     has_new_pattern: bool = False
     """Whether such a change has altered which rows get a label, and not just how many."""
-    outdated: dict[str, list[datetime.date]] = {}
+    outdated: dict[str, list[Period]] = {}
     """By task, the days on which its labels were otherwise than they are now."""
 
     @classmethod
     def of(cls, counts: Counts, files: Sequence[Parsed], notes: list[str]) -> "IngestSummary":
         rows_read = sum(file.rows for file in files)
         rows = {split: counts.rows[split] for split in SPLITS}
-        days: dict[str, dict[datetime.date, int]] = {split: {} for split in SPLITS}
+        days: dict[str, dict[Period, int]] = {split: {} for split in SPLITS}
         for (split, day), count in sorted(counts.days.items()):
             days[split][day] = count
         left_out = dict(sorted(counts.left_out.items()))
@@ -73,20 +73,20 @@ class IngestSummary(Record):
         )
 
     @property
-    def all_days(self) -> list[datetime.date]:
+    def all_days(self) -> list[Period]:
         return sorted({day for days in self.days.values() for day in days})
 
     @property
-    def last_day(self) -> datetime.date | None:
+    def last_day(self) -> Period | None:
         return max(self.all_days, default=None)
 
-    def rows_of(self, day: datetime.date) -> int:
+    def rows_of(self, day: Period) -> int:
         return sum(days.get(day, 0) for days in self.days.values())
 
     def withheld_days(self) -> dict[str, list[int]]:
         """By task, the days outside the test split that it is judged on, and so must not learn."""
         found = {
-            task: [day_number(day) for day in days if day not in self.days["test"]]
+            task: [day.number for day in days if day not in self.days["test"]]
             for task, days in self.judged_days.items()
         }
         return {task: days for task, days in found.items() if days}
@@ -99,14 +99,14 @@ class IngestSummary(Record):
         if not (self.last_day and other.last_day):
             return False
         # A stray row's day is no reason to stop at a version for good.
-        newest = newest_day({day_number(day): other.rows_of(day) for day in other.all_days})
-        return day_number(self.last_day) < newest
+        newest = newest_day({day.number: other.rows_of(day) for day in other.all_days})
+        return self.last_day.number < newest
 
     def note_missing_days(self, excluded: Collection[datetime.date]) -> None:
         days = self.all_days
         known = {*days, *excluded, *self.quarantined}
-        span = (days[-1] - days[0]).days if days else 0
-        gaps = [d for n in range(span) if (d := days[0] + datetime.timedelta(n)) not in known]
+        span = days[-1].since(days[0]) if days else 0
+        gaps = [d for n in range(span) if (d := days[0].plus(n)) not in known]
         if gaps:
             latest = ", ".join(map(str, gaps[-5:]))
             self.notes.append(f"{len(gaps):,} day(s) have no rows, most recently {latest}.")

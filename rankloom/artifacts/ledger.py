@@ -12,6 +12,7 @@ from rankloom.artifacts.check import Check
 from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
 from rankloom.console import say
 from rankloom.data.files import write_whole
+from rankloom.data.periods import Period
 from rankloom.errors import InputError, NewerFormatError
 
 FILE_NAME = "ledger.json"
@@ -24,11 +25,11 @@ Status = Literal["accepted", "quarantined"]
 class Normal(BaseModel, frozen=True):
     """What a day is like. Days with an equal one are each other's baseline."""
 
-    since: datetime.date | None = None
+    since: Period | None = None
     """The first day of the lasting change that led to it."""
-    labels_since: dict[str, datetime.date] = {}
+    labels_since: dict[str, Period] = {}
     """The same for each task whose labels such a change has touched."""
-    pattern_since: datetime.date | None = None
+    pattern_since: Period | None = None
     """The same for a change in which rows get a label."""
 
 
@@ -54,17 +55,17 @@ class Entry(BaseModel, frozen=True):
 class Hold(BaseModel, frozen=True):
     """A candidate that the gate held back."""
 
-    last_day: datetime.date | None
+    last_day: Period | None
     failed: list[str]
     was_warm: bool
 
 
 class Ledger(BaseModel):
     format_version: int = FORMAT_VERSION
-    days: dict[datetime.date, Entry] = {}
-    dormant: dict[datetime.date, Entry] = {}
+    days: dict[Period, Entry] = {}
+    dormant: dict[Period, Entry] = {}
     """Decisions about rows that a day no longer has. They hold again if those rows come back."""
-    unreadable: dict[datetime.date, str] = {}
+    unreadable: dict[Period, str] = {}
     """Days with a file that cannot be read, and why. This outranks their entries."""
     rollbacks: list[datetime.datetime] = []
     """The withdrawn versions whose days have been quarantined, by the time of their release."""
@@ -94,17 +95,17 @@ class Ledger(BaseModel):
         """What the revision will be once these files have been screened."""
         return self.revision + (screened != self.screened)
 
-    def quarantined(self, among: Iterable[datetime.date]) -> dict[datetime.date, str]:
+    def quarantined(self, among: Iterable[Period]) -> dict[Period, str]:
         """With the reasons."""
         reasons = {day: e.reason for day, e in self.days.items() if e.status == "quarantined"}
         reasons |= self.unreadable
         return {day: reasons[day] for day in sorted(among) if day in reasons}
 
-    def decide(self, day: datetime.date, entry: Entry) -> None:
+    def decide(self, day: Period, entry: Entry) -> None:
         """For a decision that no screening made, and which so outdates the last one."""
         self.days[day], self.screened = entry, ""
 
-    def accept(self, day: datetime.date) -> None:
+    def accept(self, day: Period) -> None:
         if day in self.unreadable:
             raise InputError(f"{day} has a file to mend or remove first. {self.unreadable[day]}")
         if not self.quarantined([day]):
@@ -117,7 +118,7 @@ class Ledger(BaseModel):
             day, entry.model_copy(update={"status": "accepted", "by": "user", "reason": reason})
         )
 
-    def make_normal(self, days: Sequence[datetime.date], tasks: Iterable[str]) -> None:
+    def make_normal(self, days: Sequence[Period], tasks: Iterable[str]) -> None:
         """Accepts days that show one lasting change, which has touched these tasks' labels."""
         before = self.days[days[-1]].normal
         failed = {check.name for day in days for check in self.days[day].failed}
@@ -131,6 +132,6 @@ class Ledger(BaseModel):
             changes = {"status": "accepted", "reason": reason, "normal": normal, "can_last": False}
             self.days[day] = self.days[day].model_copy(update=changes)
 
-    def earlier_holds(self, last_day: datetime.date | None) -> list[Hold]:
+    def earlier_holds(self, last_day: Period | None) -> list[Hold]:
         """Those of earlier nights. Running one night again does not add to them."""
         return [h for h in self.holds if h.last_day and last_day and h.last_day < last_day]

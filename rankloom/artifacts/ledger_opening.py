@@ -1,6 +1,5 @@
 """Finds a model's ledger, and brings it up to date with the serving folder."""
 
-import datetime
 import shlex
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from rankloom.artifacts.ledger import Entry, Ledger
 from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
+from rankloom.data.periods import Period
 
 
 def open_ledger(store: Store, home: Path) -> Ledger:
@@ -31,7 +31,7 @@ def open_ledger(store: Store, home: Path) -> Ledger:
     return ledger
 
 
-def brought_in(withdrawn: Manifest, before: Manifest | None) -> list[datetime.date]:
+def brought_in(withdrawn: Manifest, before: Manifest | None) -> list[Period]:
     """The days that it has and the version before it lacks, or has other rows for."""
     if before is None:
         return []
@@ -46,7 +46,7 @@ def brought_in(withdrawn: Manifest, before: Manifest | None) -> list[datetime.da
     ]
 
 
-def _withdrawn_entry(withdrawn: Manifest, day: datetime.date) -> Entry:
+def _withdrawn_entry(withdrawn: Manifest, day: Period) -> Entry:
     checked = withdrawn.ledger.days.get(day)
     return Entry(
         status="quarantined",

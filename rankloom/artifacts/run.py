@@ -11,6 +11,7 @@ from rankloom.config.release import Release
 from rankloom.config.root import Config
 from rankloom.data.files import resolve
 from rankloom.data.parallel import OnBeam, Workers
+from rankloom.data.periods import Period
 
 
 @functools.cache
@@ -25,7 +26,7 @@ class Run(BaseModel, frozen=True):
     data_root: str
     """What the config's paths are relative to."""
     workdir: Path
-    date: datetime.date | None = None
+    date: Period | None = None
     """The last day to use. Default: the newest in the logs."""
 
     @classmethod
@@ -34,7 +35,9 @@ class Run(BaseModel, frozen=True):
     ) -> "Run":
         """Makes the paths absolute, so that workers agree on them."""
         root = str(data_root) if "://" in str(data_root) else str(Path(data_root).resolve())
-        return cls(config=config, data_root=root, workdir=workdir.resolve(), date=date)
+        return cls(
+            config=config, data_root=root, workdir=workdir.resolve(), date=date and Period.of(date)
+        )
 
     @property
     def home(self) -> Path:

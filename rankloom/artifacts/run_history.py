@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
 from rankloom.artifacts.verdict import Verdict
 from rankloom.data.files import write_whole
+from rankloom.data.periods import Period
 from rankloom.errors import NewerFormatError
 
 
@@ -18,7 +19,7 @@ class RunRecord(BaseModel, ser_json_inf_nan="constants"):
     status: str = "unfinished"
     """An outcome's status, "failed", or still "unfinished" if the run was killed."""
     message: str = ""
-    last_day: datetime.date | None = None
+    last_day: Period | None = None
     version: int | None = None
     """The live version after the run."""
     verdict: Verdict | None = None

@@ -1,6 +1,5 @@
 """The size and label rate of each task's space."""
 
-import datetime
 from collections.abc import Iterable
 
 from pydantic import BaseModel
@@ -8,6 +7,7 @@ from pydantic import BaseModel
 from rankloom.artifacts.records import Record
 from rankloom.console import show_table
 from rankloom.data.parts import SPLITS
+from rankloom.data.periods import Period
 
 
 class Tally(BaseModel, frozen=True):
@@ -15,7 +15,7 @@ class Tally(BaseModel, frozen=True):
 
     task: str
     split: str
-    day: datetime.date | None
+    day: Period | None
     rows: int
     total: float
     squares: float

@@ -1,6 +1,5 @@
 """What the train step did, and what a later warm start has to know about it."""
 
-import datetime
 import math
 from typing import Any
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel
 from rankloom.artifacts.migrations import FORMAT_VERSION
 from rankloom.artifacts.records import Record
 from rankloom.console import say
+from rankloom.data.periods import Period
 from rankloom.models.tasks import Validation
 
 
@@ -29,7 +29,7 @@ class TrainSummary(Record):
     """The version whose weights these are, if there was no need to train."""
     warm_starts: int = 0
     """How many in a row led to these weights."""
-    days: dict[datetime.date, str]
+    days: dict[Period, str]
     """Every day that these weights have learned from, with a digest of its labels."""
     has_final_pass: bool = False
 

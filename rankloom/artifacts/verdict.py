@@ -1,6 +1,5 @@
 """The gate's decision, with the metrics and the checks behind it."""
 
-import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from rankloom.artifacts.check import Check
 from rankloom.artifacts.lists_report import ListsReport
 from rankloom.artifacts.records import Record
 from rankloom.console import say, show_table
+from rankloom.data.periods import Period
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.tasks import TaskMetrics
 
@@ -24,7 +24,7 @@ Table = tuple[list[str], list[list[object]]]
 class OddDay(BaseModel, frozen=True):
     """A day on which both models fail one task."""
 
-    day: datetime.date
+    day: Period
     task: str
     check: Check
 

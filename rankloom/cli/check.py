@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rankloom.artifacts.run import Run
 from rankloom.console import say, show_table
-from rankloom.data.periods import day_of
+from rankloom.data.periods import Period
 from rankloom.errors import InputError
 from rankloom.rows.groups import find_groups
 from rankloom.rows.labels import label_rows, stacked
@@ -34,7 +34,7 @@ def check_sample(run: Run) -> None:
         span = ""
         if config.data.time:
             days = rows.required_days().to_numpy()
-            span = f", {day_of(int(days.min()))} to {day_of(int(days.max()))}"
+            span = f", {Period.numbered(days.min())} to {Period.numbered(days.max())}"
         unmatched = rows.unmatched()
     table = pa.table(columns)
     labelled = label_rows(Rows(table, config, logs.schema))

@@ -12,6 +12,7 @@ from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.verdict import show_ranking
 from rankloom.console import say, show_table
+from rankloom.data.periods import Period
 from rankloom.errors import InputError
 from rankloom.metrics.tasks import TaskMetrics
 
@@ -23,7 +24,7 @@ class Version(BaseModel):
     state: Literal["live", "kept", "withdrawn"]
     damage: str | None = None
     created: datetime.datetime | None = None
-    last_day: datetime.date | None = None
+    last_day: Period | None = None
     warm_started_from: int | None = None
     metrics: dict[str, TaskMetrics] = {}
 
@@ -40,7 +41,7 @@ class Age(BaseModel):
 
 
 class Day(BaseModel):
-    day: datetime.date
+    day: Period
     status: str
     rows: int | None
     reason: str
@@ -50,7 +51,7 @@ class PastRun(BaseModel):
     started: datetime.datetime
     status: str
     message: str
-    last_day: datetime.date | None
+    last_day: Period | None
     version: int | None
     overridden: list[str]
 
@@ -167,7 +168,7 @@ def _age(version: Version) -> Age | None:
         version=version.version,
         damage=version.damage,
         hours=(now - version.created) / datetime.timedelta(hours=1),
-        data_days=(now.date() - version.last_day).days if version.last_day else None,
+        data_days=Period.current().since(version.last_day) if version.last_day else None,
     )
 
 

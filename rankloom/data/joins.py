@@ -1,11 +1,10 @@
 """Finds each row's partner in a table. No row is dropped, multiplied or moved."""
 
-import datetime
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rankloom.data.periods import Period
 from rankloom.data.sql import query
 
 
@@ -31,7 +30,6 @@ def match_rows(
     return matched["row"].take(order)
 
 
-def rows_in_force(table: pa.Table, keys: pa.ChunkedArray, day: datetime.date) -> pa.ChunkedArray:
+def rows_in_force(table: pa.Table, keys: pa.ChunkedArray, day: Period) -> pa.ChunkedArray:
     """For each key, the number of a dated table's row at the start of the day, or null."""
-    start = pa.scalar(datetime.datetime.combine(day, datetime.time()), table["_time"].type)
-    return match_rows(table, keys, pa.repeat(start, len(keys)))
+    return match_rows(table, keys, day.starts(len(keys)))

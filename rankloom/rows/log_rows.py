@@ -1,6 +1,5 @@
 """Turns parsed shards into rows: joins the side tables and evaluates the config's SQL."""
 
-import datetime
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ import pyarrow.parquet as pq
 from rankloom.config.root import Config
 from rankloom.data.derive import as_form, evaluate_sql
 from rankloom.data.joins import match_rows
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period
 from rankloom.data.sql import blaming
 from rankloom.data.types import as_timestamp
 from rankloom.data.values import ID, Column, form_of, joined_key
@@ -24,8 +23,6 @@ from rankloom.rows.cache import ParsedFile
 from rankloom.rows.parse import SHARD_BYTES, SHARD_ROWS, Shard
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import Source, filter_source, row_sources, time_source
-
-LAST_DAY = day_number(datetime.date.max)
 
 
 class Piece(NamedTuple):
@@ -126,7 +123,7 @@ class Rows:
     def ingested(self) -> dict[str, pa.ChunkedArray]:
         """Inputs are as serving will have them. What labels read is as it truly was."""
         is_dated = any(table.time and table.bundle for table in self.config.data.tables.values())
-        served = replace(self, snapshot_day=LAST_DAY) if is_dated else self
+        served = replace(self, snapshot_day=Period.of(Period.max).number) if is_dated else self
         values = {
             name: (self if name.startswith("sql:") else served).value(source)
             for name, source in row_sources(self.config).items()
@@ -152,7 +149,7 @@ class Rows:
                 f"data.time is missing in {place_of(self.parsed, self.time.is_null().to_numpy())}. "
                 "Mend the file, or leave such rows out with data.where."
             )
-        return self.time.cast(pa.date32()).cast(pa.int32())
+        return Period.numbers_at(self.time)
 
     def passes_filter(self) -> np.ndarray:
         where = filter_source(self.config)
@@ -191,8 +188,7 @@ class Rows:
             times = self.time if settings.time else None
             if times is not None and settings.bundle and self.snapshot_day is not None:
                 latest = pa.scalar(self.snapshot_day, pa.int32())
-                days = pc.min_element_wise(times.cast(pa.date32()).cast(pa.int32()), latest)
-                times = days.cast(pa.date32()).cast(times.type)
+                times = Period.starts_of(pc.min_element_wise(Period.numbers_at(times), latest))
             self._joins[name] = table.take(match_rows(table, keys, times))
             self._unmatched[name] = self._joins[name]["_key"].is_null().to_numpy()
         return self._joins[name]

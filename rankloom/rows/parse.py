@@ -16,6 +16,7 @@ from rankloom.data.derive import evaluate_sql, sql_columns
 from rankloom.data.files import File
 from rankloom.data.hashing import quick_row_hash, stable_row_hash
 from rankloom.data.parts import write_part
+from rankloom.data.periods import Period
 from rankloom.data.readers import plain_copy, read_csv, read_jsonl, read_parquet
 from rankloom.data.sql import blaming
 from rankloom.data.types import Sighting, as_timestamp, sight_types, widest
@@ -186,5 +187,5 @@ def _count_days(
             times = as_timestamp(evaluate_sql(table, time, {**types, **given}))
     except InputError:
         return None  # Ingest reports it, if the rows turn out to be needed.
-    counts = pc.value_counts(times.drop_null().cast(pa.date32()).cast(pa.int32()))
+    counts = pc.value_counts(Period.numbers_at(times.drop_null()))
     return {found["values"]: found["counts"] for found in counts.to_pylist()}

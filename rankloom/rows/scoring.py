@@ -1,6 +1,5 @@
 """Scores rows with an export's `internal` signature, which takes history as inputs."""
 
-import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from rankloom.config.inputs import internal_inputs
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.data.parallel import InProcess
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period
 from rankloom.rows.history import with_history
 from rankloom.rows.log_rows import Rows, with_served_values
 from rankloom.rows.schema import RowSchema
@@ -35,11 +34,11 @@ class Scorer:
     schema: RowSchema
     tables: Path
     history: Path
-    last_day: datetime.date | None
+    last_day: Period | None
 
     @property
     def snapshot_day(self) -> int:
-        return day_number(self.last_day) + 1 if self.last_day else 0
+        return self.last_day.number + 1 if self.last_day else 0
 
     def rows(self, parsed: pa.Table, time: pa.ChunkedArray | None = None) -> Rows:
         rows = Rows(parsed, self.config, self.schema, self.tables, self.snapshot_day)
@@ -48,8 +47,7 @@ class Scorer:
         return rows
 
     def snapshot_time(self, rows: int) -> pa.ChunkedArray:
-        start = pa.scalar(self.snapshot_day, pa.int32()).cast(pa.date32()).cast(pa.timestamp("us"))
-        return pa.chunked_array([pa.repeat(start, rows)])
+        return Period.numbered(self.snapshot_day).starts(rows)
 
     def serve(self, rows: Rows, sources: Mapping[str, Source]) -> Predictions:
         """Each task and `score`, as a caller would have got them on each row's day."""

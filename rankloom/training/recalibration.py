@@ -1,13 +1,12 @@
 """Moves a model to a new label rate, and leaves the order of its predictions as it is."""
 
-import datetime
 from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period, numbers_of
 from rankloom.data.tensors import Chunk, read_chunk
 from rankloom.models.learner import Learner
 from rankloom.models.multitask import Architecture
@@ -16,14 +15,12 @@ SAMPLE_ROWS = 200_000
 LARGEST_SHIFT = 30.0
 
 
-def recalibrate(
-    model: Learner, chunks: Sequence[Chunk], outdated: Collection[datetime.date]
-) -> None:
+def recalibrate(model: Learner, chunks: Sequence[Chunk], outdated: Collection[Period]) -> None:
     """Shifts each binary task's logit so that its mean is right on the other days' rows.
 
     Gradient steps would get there too, but through every weight, and at a cost in AUC.
     """
-    days, parts, rows = list(map(day_number, outdated)), [], 0
+    days, parts, rows = numbers_of(outdated), [], 0
     for tensors in map(read_chunk, reversed(chunks)):
         if (keep := ~np.isin(tensors["days"], days)).any():
             batch = {name: array[keep] for name, array in tensors.items()}

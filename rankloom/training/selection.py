@@ -1,13 +1,12 @@
 """Chooses among the encoded training rows: fewer negatives, or mostly the new days."""
 
-import datetime
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from rankloom.config.root import Config
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period, numbers_of
 from rankloom.data.tensors import Chunk, Tensors, list_chunks, read_chunk, write_tensors
 
 
@@ -15,20 +14,20 @@ def select_rows(
     chunks: Sequence[Chunk],
     config: Config,
     folder: Path,
-    new_days: Collection[datetime.date] = (),
+    new_days: Collection[Period] = (),
     old_share: float = 1.0,
-    left_out: Collection[datetime.date] = (),
+    left_out: Collection[Period] = (),
 ) -> Sequence[Chunk]:
     """Keeps every row of `new_days`, none of `left_out` and `old_share` of the other days', then
     thins the negatives."""
     if config.training.keep_negatives == 1 and old_share >= 1 and not left_out:
         return chunks
     random = np.random.default_rng(config.training.seed)
-    days = list(map(day_number, new_days))
+    days = numbers_of(new_days)
     for number, chunk in enumerate(chunks):
         tensors = read_chunk(chunk)
         keep = np.isin(tensors["days"], days) | (random.random(chunk.rows) < old_share)
-        keep &= ~np.isin(tensors["days"], list(map(day_number, left_out)))
+        keep &= ~np.isin(tensors["days"], numbers_of(left_out))
         tensors = thin_negatives(
             {name: array[keep] for name, array in tensors.items()}, config, random
         )

@@ -1,6 +1,5 @@
 """Decides whether to continue from the live model's judged weights, and on which rows."""
 
-import datetime
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.config.inputs import rate_names
 from rankloom.config.root import Config, digest
 from rankloom.data.checksums import find_damage, is_whole_archive
+from rankloom.data.periods import Period
 
 REPLAY = 0.5
 """Rows of earlier days that are mixed in, for each new row."""
@@ -53,10 +53,10 @@ class Base(NamedTuple):
 class Start(NamedTuple):
     lineage: dict[str, Any]
     """Fields of `TrainSummary`."""
-    new_days: Sequence[datetime.date] = ()
+    new_days: Sequence[Period] = ()
     """Empty when training from scratch."""
     old_share: float = 1.0
-    outdated: Collection[datetime.date] = ()
+    outdated: Collection[Period] = ()
     """The training days from before a lasting change in the labels."""
     adapts: bool = False
     """Whether the weights have yet to learn that change."""
@@ -103,9 +103,9 @@ def begin(
     return Start(lineage, new_days or sorted(days.keys() - outdated), old_share, outdated, adapts)
 
 
-def _label_digests(spaces: SpaceSummary) -> dict[datetime.date, str]:
+def _label_digests(spaces: SpaceSummary) -> dict[Period, str]:
     """For each training day. It changes when labels are corrected or mature."""
-    sums: dict[datetime.date, dict[str, np.ndarray]] = {}
+    sums: dict[Period, dict[str, np.ndarray]] = {}
     for tally in spaces.tallies:
         if tally.day and tally.split == "train":
             tasks = sums.setdefault(tally.day, {task: np.zeros(2) for task in spaces.tasks})
@@ -118,7 +118,7 @@ def _label_digests(spaces: SpaceSummary) -> dict[datetime.date, str]:
 def _obstacle(
     config: Config,
     data: IngestSummary,
-    days: Mapping[datetime.date, str],
+    days: Mapping[Period, str],
     live: Manifest,
     learned: TrainSummary,
     ledger: Ledger,

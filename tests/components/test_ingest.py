@@ -7,7 +7,7 @@ import pytest
 
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.space_summary import SpaceSummary, count, rate
-from rankloom.data.periods import day_of
+from rankloom.data.periods import Period
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
 from rankloom.rows import log_rows as rows
@@ -219,7 +219,7 @@ def test_a_delayed_task_never_learns_the_day_that_judges_it(folder, others, spli
     trained = [read_chunk(chunk) for chunk in list_chunks(folders["features"] / "train")]
     for task, last in enumerate([splits[0][-1], min(splits[0][-1], 3)]):
         days = np.concatenate([rows["days"][rows["masks"][:, task] > 0] for rows in trained])
-        assert day_of(int(days.max())) == january(last)
+        assert Period.numbered(days.max()) == january(last)
 
 
 @pytest.mark.parametrize("total", ["mean", "sum", None])

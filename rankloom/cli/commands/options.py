@@ -1,14 +1,16 @@
 """The arguments that every command on a config shares."""
 
-import datetime
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rankloom.errors import InputError
+
+if TYPE_CHECKING:
+    from rankloom.data.periods import Period
 
 DEFAULT_WORKDIR = Path("work")
 workdir_option = click.option(
@@ -28,11 +30,13 @@ read_option = click.option(
 )
 
 
-def parse_day(text: str | None, argument: str = "--date") -> datetime.date | None:
+def parse_day(text: str | None, argument: str = "--date") -> "Period | None":
+    from rankloom.data.periods import Period
+
     if text == "yesterday":
-        return datetime.datetime.now(datetime.UTC).date() - datetime.timedelta(1)
+        return Period.current().plus(-1)
     try:
-        return datetime.date.fromisoformat(text) if text else None
+        return Period.fromisoformat(text) if text else None
     except ValueError:
         raise InputError(f"{argument} {text}: expected YYYY-MM-DD or yesterday.") from None
 

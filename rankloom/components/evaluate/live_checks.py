@@ -1,6 +1,5 @@
 """Checks of the candidate against the live version, on rows that neither has trained on."""
 
-import datetime
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from rankloom.artifacts.check import Check
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.components.evaluate.live import Live
 from rankloom.components.evaluate.order import Aims, check_gains, influence
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period
 from rankloom.metrics.estimates import Measure, auc
 from rankloom.metrics.tasks import Scored, TaskMetrics
 from rankloom.rows.held_out import HeldOut
@@ -61,8 +60,8 @@ class Contest:
         """The rows whose label for this task the live model has not learned from."""
         assert self.live.learned is not None
         old = self.live.manifest.data
-        last, delay = old.last_day or datetime.date.max, self._old.tasks[task].matures_after
-        learned = {day_number(day) for day in self.live.learned.days if (last - day).days >= delay}
+        last, delay = old.last_day or Period.of(Period.max), self._old.tasks[task].matures_after
+        learned = {day.number for day in self.live.learned.days if last.since(day) >= delay}
         return ~np.isin(self.rows.days, list(learned - {*old.withheld_days().get(task, ())}))
 
     def live_scored(self) -> dict[str, Scored]:

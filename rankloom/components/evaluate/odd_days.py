@@ -4,7 +4,6 @@ The checks of days see one column at a time. This catches what only a model can 
 live model fails, the day is sound and the candidate is the remedy.
 """
 
-import datetime
 from collections.abc import Iterator
 
 from rankloom.artifacts.check import Check
@@ -12,7 +11,7 @@ from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.verdict import OddDay
 from rankloom.components.evaluate.live_checks import Contest
 from rankloom.components.evaluate.model_checks import is_miscalibrated
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period
 from rankloom.metrics.tasks import Scored, TaskMetrics
 from rankloom.rows.scoring import Predictions
 
@@ -26,7 +25,7 @@ def find_odd_days(contest: Contest, own: Predictions, ledger: Ledger) -> Iterato
             is_known = day in manifest.data.judged_days.get(task, ())
             if is_known and manifest.data.checksums.get(day) == data.checksums[day]:
                 continue
-            among = contest.rows.days == day_number(day)
+            among = contest.rows.days == day.number
             both = [contest.rows.scored(task, predictions, among) for predictions in (theirs, own)]
             is_vouched = day in ledger.days and ledger.days[day].by == "user"
             if both[0].has(contest.rows.config.gate.min_rows) and not is_vouched:
@@ -35,7 +34,7 @@ def find_odd_days(contest: Contest, own: Predictions, ledger: Ledger) -> Iterato
 
 
 def _faults(
-    contest: Contest, task: str, day: datetime.date, both: list[Scored], recorded: TaskMetrics
+    contest: Contest, task: str, day: Period, both: list[Scored], recorded: TaskMetrics
 ) -> Iterator[Check]:
     gate, name = contest.rows.config.gate, f"version {contest.live.manifest.version}"
     leads = [scored.lead.measure(scored.users, gate.confidence) for scored in both]

@@ -1,6 +1,5 @@
 """Checks each side table against the live version's: the keys that it has, and its columns."""
 
-import datetime
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from rankloom.components.evaluate.tables import (
     sudden_changes,
 )
 from rankloom.config.root import Config
+from rankloom.data.periods import Period
 from rankloom.data.values import joined_key
 from rankloom.rows.held_out import JudgedRows
 
@@ -79,7 +79,7 @@ def _check_columns(name: str, change: TableChange, config: Config, version: int)
 
 
 def _check_snapshot(
-    name: str, table: pa.Table, config: Config, last_day: datetime.date
+    name: str, table: pa.Table, config: Config, last_day: Period
 ) -> Iterator[Check]:
     for key, (share, usual) in sudden_changes(table, last_day).items():
         if share > usual + config.gate.drift:

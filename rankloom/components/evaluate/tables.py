@@ -1,6 +1,5 @@
 """Side tables: today's beside the live version's, and as they were before the test days."""
 
-import datetime
 import itertools
 import shutil
 from collections.abc import Collection, Iterator
@@ -17,6 +16,7 @@ from rankloom.config.root import Config
 from rankloom.data.arrays import coarse_codes
 from rankloom.data.joins import match_rows, rows_in_force
 from rankloom.data.parts import write_part
+from rankloom.data.periods import Period
 from rankloom.data.sql import query
 
 CHANGING_SHARE = 0.01
@@ -85,13 +85,13 @@ class TableChange:
         return pa.concat_tables([self.earlier, new.select(steady)], promote_options="default")
 
 
-def sudden_changes(table: pa.Table, last_day: datetime.date) -> dict[str, tuple[float, float]]:
+def sudden_changes(table: pa.Table, last_day: Period) -> dict[str, tuple[float, float]]:
     """By column of a dated table: the share of keys whose value the export's snapshot changes,
     and the most that a day has changed before. No test row has met that snapshot."""
     keys = pa.chunked_array([pc.unique(table["_key"])])
     keys = keys.take(np.arange(0, len(keys), len(keys) // SAMPLE_KEYS + 1))
     table = table.filter(pc.is_in(table["_key"], keys.combine_chunks()))
-    midnights = [last_day + datetime.timedelta(1 - back) for back in range(USUAL_DAYS + 2)]
+    midnights = [last_day.plus(1 - back) for back in range(USUAL_DAYS + 2)]
     rows = [rows_in_force(table, keys, day).fill_null(-1).to_numpy() for day in midnights]
     changes = {}
     for name in table.column_names:

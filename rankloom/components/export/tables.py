@@ -1,7 +1,6 @@
 """Decides which inputs the export looks up for itself, and encodes the tables for them."""
 
 import dataclasses
-import datetime
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import as_array
 from rankloom.data.joins import rows_in_force
-from rankloom.data.periods import day_number
+from rankloom.data.periods import Period
 from rankloom.data.values import SQL, Column
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import SIDES
@@ -72,7 +71,7 @@ def bundle_contents(
     encoder: Encoder,
     tables: Path,
     history: Path,
-    last_day: datetime.date | None,
+    last_day: Period | None,
 ) -> Iterator[Contents]:
     """Tables and history as they stand on the day after the last, in the order of lookup."""
     bundled, sources = bundled_inputs(config, schema), input_sources(config)
@@ -83,18 +82,18 @@ def bundle_contents(
         if provided or in_sql:
             table = pq.ParquetFile(tables / f"{name}.parquet").read()
             if settings.time and last_day:
-                table = _in_force(table, last_day + datetime.timedelta(1))
+                table = _in_force(table, last_day.plus(1))
             rows = Rows(_with_blank_row(table), config, schema)
             values = pa.table(rows.values(provided))
             contents = _contents(config, encoder, settings.key, table["_key"], values)
             texts = {n: as_array(x) for n, x in rows.values(in_sql).items()}
             yield dataclasses.replace(contents, sql_columns=texts)
-    for key, table in snapshots(config, history, day_number(last_day) + 1) if last_day else ():
+    for key, table in snapshots(config, history, last_day.number + 1) if last_day else ():
         values = _with_blank_row(table.drop_columns("_key"))
         yield _contents(config, encoder, key, table["_key"], values)
 
 
-def _in_force(table: pa.Table, day: datetime.date) -> pa.Table:
+def _in_force(table: pa.Table, day: Period) -> pa.Table:
     return table.take(rows_in_force(table, pc.unique(table["_key"]), day).drop_null())
 
 

@@ -1,7 +1,6 @@
 """Chooses the log files that a run needs, so that the others cannot stop it."""
 
 import contextlib
-import datetime
 import json
 import re
 import tempfile
@@ -14,7 +13,7 @@ from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.run import Run
 from rankloom.components.ingest.split import Window
 from rankloom.data.files import write_whole
-from rankloom.data.periods import day_number, day_of
+from rankloom.data.periods import Period
 from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile, all_parsed
 from rankloom.rows.parse import Parsed, Request, parse_file
@@ -38,7 +37,7 @@ class Choice:
     """By file: the faults that only showed after it had been parsed."""
     urls: set[str] = field(default_factory=set)
     """Of every log file."""
-    unreadable: dict[datetime.date, str] = field(default_factory=dict)
+    unreadable: dict[Period, str] = field(default_factory=dict)
     """The days that are left out for their files' sake."""
     notes: list[str] = field(default_factory=list)
 
@@ -81,13 +80,16 @@ class Choice:
     ) -> None:
         reported = self.ledger.unreadable
         found = {
-            day_of(d): errors[url] for url, days in needed.items() for d in days if d in window
+            Period.numbered(d): errors[url]
+            for url, days in needed.items()
+            for d in days
+            if d in window
         }
         # A day keeps its mark until a run gets through with all of its files.
         self.ledger.unreadable = reported | found
         self.unreadable = found
         for url, days in needed.items():
-            dates = [day_of(day) for day in days if day in window]
+            dates = [Period.numbered(day) for day in days if day in window]
             if not (self.is_live and dates):
                 raise InputError(errors[url])
             if max(days) >= window.last or not reported.keys() >= set(dates):
@@ -131,7 +133,7 @@ class _Calendar:
     def _named_day(self, url: str) -> int | None:
         for found in reversed(_DATE.findall(url.removeprefix(self._root))):
             with contextlib.suppress(ValueError):
-                return day_number(datetime.date(*map(int, found)))
+                return Period(*map(int, found)).number
         return None
 
 

@@ -1,8 +1,9 @@
 """Accounts for every row that ingest reads."""
 
-import datetime
 from collections import Counter
 from dataclasses import dataclass, field
+
+from rankloom.data.periods import Period
 
 
 @dataclass
@@ -11,7 +12,7 @@ class Counts:
 
     left_out: Counter[str] = field(default_factory=Counter)
     rows: Counter[str] = field(default_factory=Counter)
-    days: Counter[tuple[str, datetime.date]] = field(default_factory=Counter)
+    days: Counter[tuple[str, Period]] = field(default_factory=Counter)
     """Rows by split and day."""
     unmatched: Counter[str] = field(default_factory=Counter)
 

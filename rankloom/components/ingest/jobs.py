@@ -1,6 +1,5 @@
 """The three passes that a worker makes over its part of the parsed logs."""
 
-import datetime
 import shutil
 from collections import Counter
 from collections.abc import Callable
@@ -21,7 +20,7 @@ from rankloom.config.root import Config
 from rankloom.data.hashing import stable_row_hash
 from rankloom.data.joins import match_rows
 from rankloom.data.parts import SPLITS, write_part
-from rankloom.data.periods import day_of
+from rankloom.data.periods import Period
 from rankloom.data.values import KEY_SEPARATOR, Column
 from rankloom.errors import FileError, InputError
 from rankloom.rows.labels import label_rows
@@ -91,7 +90,7 @@ def survey(job: Job) -> Counter[int]:
 
 def build(
     window: list[int], last_day: int, straddling: pa.Table | None, job: Job
-) -> tuple[Counts, Counter[tuple[str, datetime.date]]]:
+) -> tuple[Counts, Counter[tuple[str, Period]]]:
     """Makes the rows of the window's days, and their profile. With no time, splits them too.
 
     Also returns, by table and day, the rows that found no partner.
@@ -117,7 +116,7 @@ def build(
     labelled = label_rows(Rows(table, config, job.schema), last_day)
     write_profile(config, watched_columns(config, job.schema), table, labelled, job.scratch("days"))
     unmatched = {
-        (name, day_of(int(day))): int(count)
+        (name, Period.numbered(day)): int(count)
         for name, is_absent in rows.unmatched().items()
         for day, count in zip(*np.unique_counts(days.to_numpy()[is_absent]), strict=True)
     }
@@ -152,7 +151,7 @@ def split_by_day(splitter: Splitter, accepted: list[int], job: Job) -> Counts:
     for split, keep in parts.items():
         counts.rows[split] = int(keep.sum())
         for day, rows in zip(*np.unique_counts(days[keep]), strict=True):
-            counts.days[split, day_of(int(day))] = int(rows)
+            counts.days[split, Period.numbered(day)] = int(rows)
     return counts
 
 

@@ -1,16 +1,15 @@
 """What the ledger means for one run: whether its day is held, and which days are outdated."""
 
-import datetime
-
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.components.ingest.split import judged_days
 from rankloom.config.root import Config
+from rankloom.data.periods import Period
 
 
-def held_day(run: Run, ledger: Ledger, data: IngestSummary) -> datetime.date | None:
+def held_day(run: Run, ledger: Ledger, data: IngestSummary) -> Period | None:
     """The newest day, if it is in quarantine.
 
     With no --date, the logs may end in today's first rows or in a stray one. Such a day holds
@@ -21,11 +20,11 @@ def held_day(run: Run, ledger: Ledger, data: IngestSummary) -> datetime.date | N
         return None
     has_news = live is None or last not in live.data.checksums
 
-    def is_unfinished(day: datetime.date) -> bool:
+    def is_unfinished(day: Period) -> bool:
         failed = {check.name for check in ledger.days[day].failed} if day in ledger.days else set()
         if "future" in failed:  # Someone is watching a first run, and should know.
             return live is not None
-        return "volume" in failed and (has_news or (day - last).days > 1)
+        return "volume" in failed and (has_news or day.since(last) > 1)
 
     newer = [day for day in data.quarantined if day > last]
     return max((day for day in newer if run.date or not is_unfinished(day)), default=None)

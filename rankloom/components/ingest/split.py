@@ -1,6 +1,5 @@
 """Which days or rows train the model, and which are held out."""
 
-import datetime
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -10,11 +9,7 @@ import numpy as np
 from rankloom.config.data import Data, Split
 from rankloom.config.root import Config
 from rankloom.data.parts import SPLITS
-from rankloom.data.periods import (
-    day_number,
-    day_of,
-    newest_day,
-)
+from rankloom.data.periods import Period, newest_day
 from rankloom.errors import InputError
 
 UNUSED = -1
@@ -32,31 +27,32 @@ class Window:
     excluded: frozenset[int]
 
     @classmethod
-    def of(cls, rows: Mapping[int, int], data: Data, date: datetime.date | None) -> "Window":
-        last = day_number(date) if date else newest_day(rows)
+    def of(cls, rows: Mapping[int, int], data: Data, date: Period | None) -> "Window":
+        last = date.number if date else newest_day(rows)
         first = last - data.window_days + 1 if data.window_days else -math.inf
-        return cls(first, last, date is None, frozenset(map(day_number, data.exclude_days)))
+        return cls(
+            first, last, date is None, frozenset(Period.of(day).number for day in data.exclude_days)
+        )
 
     def __contains__(self, day: int) -> bool:
         return self.first <= day and (self.is_open or day <= self.last) and day not in self.excluded
 
     def require_last(self, found: Collection[int]) -> None:
         if self.last not in found and self.last not in self.excluded:
-            span = f"They run from {day_of(min(found))} to {day_of(max(found))}. " if found else ""
+            days = sorted(map(Period.numbered, found))
+            span = f"They run from {days[0]} to {days[-1]}. " if days else ""
             raise InputError(
-                f"--date {day_of(self.last)}: the logs have no rows for that day. {span}Run again "
-                "once its files have arrived."
+                f"--date {Period.numbered(self.last)}: the logs have no rows for that day. "
+                f"{span}Run again once its files have arrived."
             )
 
 
-def judged_days(
-    config: Config, days: Mapping[str, Collection[datetime.date]]
-) -> dict[str, list[datetime.date]]:
+def judged_days(config: Config, days: Mapping[str, Collection[Period]]) -> dict[str, list[Period]]:
     """For each task, the test days whose labels are mature, or else the newest days that are."""
     every = sorted({day for found in days.values() for day in found})
     judged = {}
     for name, task in config.tasks.items():
-        mature = [day for day in every if (every[-1] - day).days >= task.matures_after]
+        mature = [day for day in every if every[-1].since(day) >= task.matures_after]
         in_test = [day for day in mature if day in days["test"]]
         judged[name] = in_test or mature[1:][-config.data.split.test_days :]
     return judged

@@ -1,6 +1,5 @@
 """Ingest: files in, one folder of Parquet parts a split out. Days in quarantine stay out."""
 
-import datetime
 import functools
 import shutil
 from collections import Counter
@@ -24,7 +23,7 @@ from rankloom.components.ingest.screening.statuses import Screening
 from rankloom.components.ingest.split import Splitter, Window, judged_days
 from rankloom.config.root import digest
 from rankloom.data.parts import SPLITS, list_parts
-from rankloom.data.periods import day_number, day_of, future_days
+from rankloom.data.periods import Period, future_days, numbers_of
 from rankloom.errors import FileError, InputError
 from rankloom.rows.log_rows import grouped, pieces_of
 from rankloom.rows.logs import Logs, data_digest, open_logs
@@ -124,15 +123,15 @@ def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: Choice) -> Ingest
     built = _map(run, functools.partial(jobs.build, days, window.last, straddling), work)
 
     profiles = read_profiles(scratch / "days", len(config.tasks))
-    elsewhere = {d: why for d, why in ledger.unreadable.items() if day_number(d) not in window}
+    elsewhere = {d: why for d, why in ledger.unreadable.items() if d.number not in window}
     ledger.unreadable = elsewhere | choice.unreadable
-    future = [day_of(day) for day in future_days(days) if day > window.last]
+    future = [Period.numbered(day) for day in future_days(days) if day > window.last]
     watched = watched_columns(config, logs.schema)
-    last = day_of(window.last)
+    last = Period.numbered(window.last)
     checks = Screening(config, watched, profiles, ledger, last, future, choice.is_live).run()
     quarantined = ledger.quarantined({*profiles, *choice.unreadable})
     accepted = [day for day in profiles if day not in quarantined]
-    numbers = list(map(day_number, accepted))
+    numbers = numbers_of(accepted)
     splitter = _splitter(run, ledger, [day for day in numbers if day in free], quarantined)
     written = run.workers.map(functools.partial(jobs.split_by_day, splitter, numbers), work)
 
@@ -152,11 +151,11 @@ def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: Choice) -> Ingest
 
 
 def _splitter(
-    run: Run, ledger: Ledger, days: list[int], quarantined: dict[datetime.date, str]
+    run: Run, ledger: Ledger, days: list[int], quarantined: dict[Period, str]
 ) -> Splitter:
     try:
         return Splitter.by_days(run.config, days)
     except InputError:
         # With the days in quarantine there would have been enough, unless this raises too.
-        Splitter.by_days(run.config, sorted([*days, *map(day_number, quarantined)]))
+        Splitter.by_days(run.config, sorted([*days, *numbers_of(quarantined)]))
         raise held_back(run, ledger, list(quarantined), "Too few days are left to train.") from None

@@ -10,7 +10,7 @@ from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary, Tally, count
 from rankloom.config.root import Config
 from rankloom.data.parts import list_parts, read_part, write_part
-from rankloom.data.periods import day_number, day_of
+from rankloom.data.periods import Period, numbers_of
 from rankloom.errors import InputError
 from rankloom.lists.validation import check_lists
 from rankloom.rows.labels import label_rows, stacked
@@ -56,11 +56,11 @@ def _label_part(
     table = read_part(part, ingest, columns=[*sql_columns, "_file", "_line", "_day", "_position"])
     # A regression's labels from before a lasting change may be in other units.
     outdated = {
-        task: list(map(day_number, days))
+        task: numbers_of(days)
         for task, days in data.outdated.items()
         if config.tasks[task].kind == "regression"
     }
-    last_day, withheld = day_number(data.last_day) if data.last_day else 0, data.withheld_days()
+    last_day, withheld = data.last_day.number if data.last_day else 0, data.withheld_days()
     labelled = label_rows(Rows(table, config, RowSchema.load(ingest)), last_day, outdated)
     write_part(output / part, labelled)
     days = table["_day"].to_numpy() if config.data.time else np.zeros(len(table), np.int32)
@@ -74,7 +74,7 @@ def _label_part(
                 Tally(
                     task=name,
                     split="test" if day in withheld.get(name, ()) else Path(part).parent.name,
-                    day=day_of(day) if config.data.time else None,
+                    day=Period.numbered(day) if config.data.time else None,
                     rows=len(values),
                     total=values.sum(),
                     squares=np.square(values).sum(),

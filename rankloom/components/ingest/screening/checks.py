@@ -3,7 +3,6 @@
 Each bound follows how much the baseline's own days differ, so that noisy logs raise no alarms.
 """
 
-import datetime
 import functools
 import math
 import statistics
@@ -15,7 +14,7 @@ import numpy as np
 from rankloom.components.ingest.screening import patterns
 from rankloom.components.ingest.screening.profile import Labels, Profile, Watched
 from rankloom.config.root import Config
-from rankloom.data.periods import STRAY_VOLUME
+from rankloom.data.periods import STRAY_VOLUME, Period
 
 ERRORS = 3
 """A measure must be this many standard errors past its bound."""
@@ -30,7 +29,7 @@ STRONG_SIGNAL = 0.7
 LEAK_JUMP, LEAK_FACTOR = 0.15, 3
 SURGE_SHARE = 0.02
 MOST_HUMAN_RATE = 0.9
-Days = Sequence[datetime.date]
+Days = Sequence[Period]
 
 
 class Fault(NamedTuple):
@@ -48,15 +47,15 @@ class DayChecks:
         self,
         config: Config,
         watched: Sequence[Watched],
-        profiles: Mapping[datetime.date, Profile],
-        last_day: datetime.date,
+        profiles: Mapping[Period, Profile],
+        last_day: Period,
     ) -> None:
         self._config, self._gate, self._watched = config, config.gate, watched
         self._profiles, self._last_day = profiles, last_day
         self._pattern = functools.cache(self._compare)
         self._shares = functools.cache(self._column_shares)
 
-    def faults(self, day: datetime.date, baseline: Days, is_suspect: bool = False) -> list[Fault]:
+    def faults(self, day: Period, baseline: Days, is_suspect: bool = False) -> list[Fault]:
         """`baseline` is in order of nearness to the day. A suspect's pattern gets no margin."""
         found = [*self._volume(day, baseline), *self._duplicates(day, baseline)]
         for number, task in enumerate(self._config.tasks):
@@ -78,14 +77,14 @@ class DayChecks:
         evidence = (pattern.correlation / pattern.error)[:, list(self._config.tasks).index(task)]
         return bool(evidence.max() > ERRORS + 1)
 
-    def _is_rare(self, day: datetime.date, number: int, task: str) -> bool:
+    def _is_rare(self, day: Period, number: int, task: str) -> bool:
         labels, is_binary = (
             self._profiles[day].labels[number],
             self._config.tasks[task].kind == "binary",
         )
         return labels.rows * (min(labels.mean, 1 - labels.mean) if is_binary else 1) < PATTERN_ROWS
 
-    def _compare(self, day: datetime.date, others: Days) -> patterns.Pattern:
+    def _compare(self, day: Period, others: Days) -> patterns.Pattern:
         against = [self._profiles[other] for other in others]
         return patterns.compare(self._profiles[day], against, len(self._watched))
 
@@ -95,19 +94,19 @@ class DayChecks:
         nearest = [day for day in baseline if earlier[day]][:5]
         return [self._pattern(day, tuple(earlier[day][-PATTERN_DAYS:])) for day in nearest]
 
-    def _volume(self, day: datetime.date, baseline: Days) -> Iterator[Fault]:
+    def _volume(self, day: Period, baseline: Days) -> Iterator[Fault]:
         split = self._config.data.split
         if split.test or split.validation:  # Days in files of their own have any size.
             return
         sizes = {other: max(self._profiles[other].shown, 1) for other in baseline}
         usual, rows = statistics.median_low(sizes.values()), self._profiles[day].shown
         share = min(self._gate.volume, math.exp(-ERRORS * _spread(np.log(list(sizes.values())))))
-        same_weekday = [size for other, size in sizes.items() if (day - other).days % 7 == 0]
+        same_weekday = [size for other, size in sizes.items() if day.is_same_weekday(other)]
         if rows < (bound := share * min([usual, *same_weekday])):
             detail = f"{rows:,} rows; bound {bound:,.0f}; a usual day has {usual:,}"
             yield Fault("volume", detail, can_last=rows >= STRAY_VOLUME * usual)
 
-    def _duplicates(self, day: datetime.date, baseline: Days) -> Iterator[Fault]:
+    def _duplicates(self, day: Period, baseline: Days) -> Iterator[Fault]:
         usual = np.median([self._profiles[other].repeated for other in baseline], axis=0)
         for share, before in zip(self._profiles[day].repeated, usual, strict=True):
             # Where many rows are alike by chance, their share just follows the volume.
@@ -119,13 +118,11 @@ class DayChecks:
                 yield Fault("duplicates", detail, can_last=False)
                 return
 
-    def _label_rate(
-        self, day: datetime.date, baseline: Days, number: int, task: str
-    ) -> Iterator[Fault]:
+    def _label_rate(self, day: Period, baseline: Days, number: int, task: str) -> Iterator[Fault]:
         profile, others = self._profiles[day], [self._profiles[other] for other in baseline]
         others = [other for other in others if other.labels[number].rows]
         delay = self._config.tasks[task].matures_after
-        if not others or (delay and (self._last_day - day).days < delay):
+        if not others or (delay and self._last_day.since(day) < delay):
             return
         today, usual = profile.labels[number], [other.labels[number] for other in others]
         expected = profile.shown * min(o.labels[number].rows / o.shown for o in others)
@@ -157,7 +154,7 @@ class DayChecks:
             f"mean label is {today.mean:.4f}; bounds {low:.4f} to {high:.4f}; usually {middle:.4f}"
         )
 
-    def _column_shares(self, day: datetime.date) -> np.ndarray:
+    def _column_shares(self, day: Period) -> np.ndarray:
         """[2, columns]: the shares of rows with no value, and with any but the commonest."""
         tokens, rows = self._profiles[day].tokens, max(self._profiles[day].shown, 1)
         missing = np.bincount(
@@ -173,7 +170,7 @@ class DayChecks:
             varied, 0.5, 0, method="lower"
         )
 
-    def _schema(self, day: datetime.date, baseline: Days) -> Iterator[Fault]:
+    def _schema(self, day: Period, baseline: Days) -> Iterator[Fault]:
         shares = zip(self._watched, *self._shares(day), *self._usual_shares(baseline), strict=True)
         for column, missing, varied, usually_missing, usually_varied in shares:
             if not column.is_logged:
@@ -250,7 +247,7 @@ class DayChecks:
 
     def _surge(
         self,
-        day: datetime.date,
+        day: Period,
         pattern: patterns.Pattern,
         usual: Sequence[patterns.Pattern],
         number: int,

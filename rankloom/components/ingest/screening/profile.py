@@ -1,6 +1,5 @@
 """What the checks know of a day: its size, its labels, and the labels of its commonest tokens."""
 
-import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.data.hashing import quick_row_hash
 from rankloom.data.parts import write_part
-from rankloom.data.periods import day_of
+from rankloom.data.periods import Period
 from rankloom.data.sql import columns_of, file_connection, scan
 from rankloom.rows.labels import stacked
 from rankloom.rows.schema import RowSchema
@@ -141,7 +140,7 @@ def _token_sums(sums: pa.Table, number: int, values: pa.ChunkedArray) -> pa.Tabl
     )
 
 
-def read_profiles(folder: Path, tasks: int) -> dict[datetime.date, Profile]:
+def read_profiles(folder: Path, tasks: int) -> dict[Period, Profile]:
     """`folder` holds what `write_profile` wrote."""
     of_labels = (
         "count(y{0}), avg(y{0}), var_pop(y{0}), min(y{0}), max(y{0}), avg(c{0}), var_pop(c{0})"
@@ -167,7 +166,7 @@ def read_profiles(folder: Path, tasks: int) -> dict[datetime.date, Profile]:
     for day, rows, checksum, shown, whole, read, *by_task in days:
         own = slice(*np.searchsorted(tokens["day"], [day, day + 1]))
         labels = np.nan_to_num(np.array(by_task, float)).reshape(tasks, -1)
-        profiles[day_of(day)] = Profile(
+        profiles[Period.numbered(day)] = Profile(
             rows=rows,
             checksum=checksum,
             shown=shown,

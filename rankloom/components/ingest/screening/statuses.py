@@ -1,6 +1,5 @@
 """Gives each new or changed day its status, and lets a change that lasts become the normal."""
 
-import datetime
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +8,7 @@ from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Entry, Ledger, Normal, S
 from rankloom.components.ingest.screening.checks import DayChecks, Days, Fault
 from rankloom.components.ingest.screening.profile import Profile, Watched
 from rankloom.config.root import Config, digest
-from rankloom.data.periods import STRAY_VOLUME
+from rankloom.data.periods import STRAY_VOLUME, Period
 
 BASELINE_DAYS, LEAST_BASELINE_DAYS, FIRST_BASELINE_DAYS = 14, 2, 6
 
@@ -18,11 +17,11 @@ BASELINE_DAYS, LEAST_BASELINE_DAYS, FIRST_BASELINE_DAYS = 14, 2, 6
 class Screening:
     config: Config
     watched: Sequence[Watched]
-    profiles: Mapping[datetime.date, Profile]
+    profiles: Mapping[Period, Profile]
     ledger: Ledger
-    last_day: datetime.date
+    last_day: Period
     """The day up to which labels have had time to mature."""
-    future: Collection[datetime.date]
+    future: Collection[Period]
     is_live: bool
     findings: list[Check] = field(default_factory=list)
 
@@ -51,11 +50,11 @@ class Screening:
         self.ledger.days = dict(sorted(self._entries.items()))
         return self.findings
 
-    def _scope(self, day: datetime.date, status: str) -> str:
+    def _scope(self, day: Period, status: str) -> str:
         """A day is checked again when a label matures, or if what it failed may have changed."""
         config = self.config
         labels = [
-            (task.label, task.space, (self.last_day - day).days >= task.matures_after)
+            (task.label, task.space, self.last_day.since(day) >= task.matures_after)
             for task in config.tasks.values()
         ]
         if status == "accepted":
@@ -65,13 +64,13 @@ class Screening:
         features = {name: feature.sql for name, feature in config.features.by_name.items()}
         return digest(labels, bounds, features, config.data.read, override)
 
-    def _is_settled(self, day: datetime.date) -> bool:
+    def _is_settled(self, day: Period) -> bool:
         entry = self._entries.get(day)
         return entry is not None and (
             entry.by != "checks" or entry.scope == self._scope(day, entry.status)
         )
 
-    def _screen(self, day: datetime.date) -> None:
+    def _screen(self, day: Period) -> None:
         # A day may be like any normal that is near it, so the end of a holiday is no fault.
         tried = [(self._checks.faults(day, days), n, days) for n, days in self._baselines(day)]
         faults, normal, baseline = min(tried, key=lambda x: bool(x[0]), default=([], Normal(), []))
@@ -93,7 +92,7 @@ class Screening:
         else:
             self.findings += entry.failed
 
-    def _enter(self, day: datetime.date, normal: Normal, faults: Sequence[Fault]) -> Entry:
+    def _enter(self, day: Period, normal: Normal, faults: Sequence[Fault]) -> Entry:
         is_allowed = all(fault.name in self.config.gate.override for fault in faults)
         status: Status = "accepted" if is_allowed else "quarantined"
         is_overridden = is_allowed and faults
@@ -113,7 +112,7 @@ class Screening:
         )
         return self._entries[day]
 
-    def _baselines(self, day: datetime.date) -> list[tuple[Normal, Days]]:
+    def _baselines(self, day: Period) -> list[tuple[Normal, Days]]:
         others = sorted(set(self._days) - {day, *self.future}, key=lambda d: (abs(d - day), d))
         status = {other: entry.status for other in others if (entry := self._entries.get(other))}
         accepted = [other for other in others if status.get(other) == "accepted"]
@@ -139,7 +138,7 @@ class Screening:
             (normals[0], accepted[:BASELINE_DAYS])
         ]
 
-    def _lasting(self, day: datetime.date) -> Days:
+    def _lasting(self, day: Period) -> Days:
         """The days, up to this one, that show one lasting change. Empty if there is none."""
         odd = []
         for other in reversed([other for other in self._days if other <= day]):

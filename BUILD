@@ -9,6 +9,7 @@ py_library(
         "rankloom/__init__.py",
         "rankloom/console.py",
         "rankloom/errors.py",
+        "rankloom/internals.py",
     ],
 )
 
@@ -16,16 +17,23 @@ FOLDERS = {
     "config": ["base"],
     "data": ["config"],
     "metrics": ["config"],
-    "models": ["config"],
+    "simulation": ["config"],
+    "models": ["metrics"],
     "serving": [
         "data",
-        "metrics",
         "models",
     ],
-    "components": ["serving"],
-    "simulation": ["serving"],
-    "pipeline": [
-        "components",
+    "artifacts": ["serving"],
+    "rows": ["artifacts"],
+    "training": ["rows"],
+    "lists": ["training"],
+    "components": ["families"],
+    "pipeline": ["components"],
+    "drafting": ["rows"],
+    "experiments": ["pipeline"],
+    "cli": [
+        "drafting",
+        "experiments",
         "simulation",
     ],
 }
@@ -44,14 +52,20 @@ FOLDERS = {
 ]
 
 py_library(
+    name = "families",
+    srcs = ["rankloom/families.py"],
+    deps = [":lists"],
+)
+
+py_library(
     name = "api",
     srcs = ["rankloom/api.py"],
     deps = [":pipeline"],
 )
 
 py_binary(
-    name = "cli",
+    name = "rankloom",
     srcs = ["rankloom/__main__.py"],
     main = "rankloom/__main__.py",
-    deps = [":pipeline"],
+    deps = [":cli"],
 )

@@ -27,10 +27,11 @@ $(TOOLS)/seaweedfs/bin/weed: | $(UV)
 	$(TOOLS)/bootstrap/bin/python scripts/conda_forge.py $(TOOLS)/seaweedfs seaweedfs
 
 test: install $(TOOLS)/seaweedfs/bin/weed
-	PATH="$$PATH:$(CURDIR)/$(TOOLS)/seaweedfs/bin" $(BIN)/pytest --numprocesses 2 --dist loadfile
+	PATH="$$PATH:$(CURDIR)/$(TOOLS)/seaweedfs/bin" $(BIN)/pytest --numprocesses 2 \
+		--dist loadfile --no-loadscope-reorder
 
 lint: install
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports

@@ -13,6 +13,7 @@ from pathlib import Path
 import click
 
 from benchmarks.feed_report import report
+from rankloom.cli.main import tune_tensorflow
 from rankloom.console import say
 
 SEEDS = (100, 101, 102)
@@ -60,6 +61,7 @@ def _run(folder: Path, job: tuple, deadline: float) -> None:
 @click.option("--images", type=click.Path(path_type=Path), default="docs/images")
 @click.option("--seconds", default=float("inf"), help="Start no job after this long.")
 def main(folder: Path, images: Path, seconds: float) -> None:
+    tune_tensorflow()
     folder.mkdir(parents=True, exist_ok=True)
     jobs, deadline = [(*study, seed) for study in STUDIES for seed in SEEDS], time.time() + seconds
     left = [(folder, job, deadline) for job in jobs if not _path(folder, job).exists()]

@@ -9,7 +9,7 @@ from scipy.special import logit
 from benchmarks.feed_lab import Lab
 from rankloom.config.hrl import Hrl, Losses
 from rankloom.models.hrl import losses
-from rankloom.models.hrl.marks import count_repeats
+from rankloom.models.hrl.attributes import count_repeats
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.tasks import Validation
 from rankloom.simulation.policies import Served, fill_slots, list_shape

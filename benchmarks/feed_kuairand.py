@@ -12,6 +12,7 @@ import click
 import pandas as pd
 
 from rankloom.artifacts.verdict import Verdict
+from rankloom.cli.main import tune_tensorflow
 from rankloom.console import say, show_table
 
 CONFIG = """
@@ -48,6 +49,7 @@ def write_lists(data: Path, path: Path) -> None:
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(exists=True, path_type=Path), required=True)
 def main(data: Path) -> None:
+    tune_tensorflow()
     rows = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -59,7 +61,7 @@ def main(data: Path) -> None:
                 [sys.executable, "-m", "rankloom", "train", folder / "config.yaml", *options]
             )
             verdict = Verdict.load(next((folder / model).glob("pipelines/*/steps/evaluate/*")))
-            rows.append([model, verdict.metrics["click"].auc, verdict.lists["auc"]])
+            rows.append([model, verdict.metrics["click"].auc, verdict.lists.auc])
     show_table(["model", "AUC of rank, all rows", "AUC in the first 5 slots"], rows)
 
 

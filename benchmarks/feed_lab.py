@@ -18,8 +18,8 @@ from rankloom.data.tensors import Tensors, list_chunks, write_tensors
 from rankloom.lists.padding import pad_lists
 from rankloom.metrics.diversity import channel_shares, distinct_tags
 from rankloom.models.features.layout import Layout, Slot
+from rankloom.models.hrl.attributes import Roles
 from rankloom.models.hrl.builder import build_lists
-from rankloom.models.hrl.marks import Roles
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser

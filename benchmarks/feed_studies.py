@@ -9,14 +9,16 @@ from benchmarks.feed_lab import Lab
 from rankloom.config.hrl import Hrl
 from rankloom.config.model import Model
 from rankloom.config.training import Training
-from rankloom.lists.damping import LIST_WARM_EPOCHS, damped
+from rankloom.lists.family import HrlRecFamily
 from rankloom.metrics.diversity import share_changes
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
-from rankloom.models.ranker import Ranker, TaskSpec
+from rankloom.models.ranker import Ranker
+from rankloom.models.tasks import TaskSpec
 from rankloom.simulation.policies import Served, logging_policy, oracle_policy, random_policy
 from rankloom.simulation.world import SETTINGS, Requests, World
+from rankloom.training.family import Family
 from rankloom.training.warm_start import REPLAY
 
 LOGGED_DAYS, LOOP_DAYS, EPSILON = 7, 7, 0.1
@@ -64,9 +66,10 @@ class Trained:
             days.append(day._replace(feedback=day.feedback._replace(seen=day.feedback.seen & kept)))
         settings = {"epochs": 1, "batch_size": ROWS_A_BATCH}
         if isinstance(self.model, HrlRec):
-            settings = {"epochs": LIST_WARM_EPOCHS, "batch_size": LISTS_A_BATCH}
+            settings = {"epochs": HrlRecFamily.warm_epochs, "batch_size": LISTS_A_BATCH}
         training = self.training.model_copy(update=settings)
-        with damped(self.model, self.optimiser, is_damped):
+        family = HrlRecFamily() if is_damped else Family()
+        with family.updating(self.model, self.optimiser):
             self.lab.train(self.model, training, days, [held_out], self.optimiser)
 
 

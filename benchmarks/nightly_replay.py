@@ -16,7 +16,7 @@ from rankloom import api
 from rankloom.artifacts.run import home_of
 from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.train_summary import TrainSummary
-from rankloom.cli.main import silence_libraries
+from rankloom.cli.main import silence_libraries, tune_tensorflow
 from rankloom.console import console, say, show_table
 
 CONFIG = Path(__file__).parents[1] / "examples/kuairand.yaml"
@@ -41,9 +41,9 @@ def figures(result, work):
         name for name in read_runs(home, last=1)[0].files if name.startswith("steps/train")
     )
     fit = TrainSummary.load(home / folder).fit
-    validation = fit["epochs"][fit["best_epoch"]]["validation"]["tasks"]["click"]["auc"]
-    steps = sum(epoch["seconds"] for epoch in fit["epochs"])
-    return result.verdict.metrics["click"].auc, validation, fit["seconds"], steps
+    validation = fit.epochs[fit.best_epoch].validation.tasks["click"]["auc"]
+    steps = sum(epoch.seconds for epoch in fit.epochs)
+    return result.verdict.metrics["click"].auc, validation, fit.seconds, steps
 
 
 def spoilt_days(data, work):
@@ -69,6 +69,7 @@ def spoilt_days(data, work):
 @click.option("--seeds", default=3)
 @click.option("--bad-days/--no-bad-days", default=True)
 def main(data, seeds, bad_days):
+    tune_tensorflow()
     silence_libraries()
     found = np.zeros([len(DAYS) - 1, seeds, 2, 4])
     with tempfile.TemporaryDirectory() as work:

@@ -25,6 +25,7 @@ from benchmarks.commands import RANKLOOM, timed
 from benchmarks.peers.environment import peer_python
 from benchmarks.peers.rounds import held_out_rows
 from benchmarks.peers.shapes import NUMBERS, SHAPES, make_rows
+from rankloom.cli.main import tune_tensorflow
 from rankloom.console import say, show_table
 
 OURS = {
@@ -41,7 +42,7 @@ SETTLE_SECONDS = 0.3  # Thread pools spin for a while after their last job.
 
 def matmul_flops() -> float:
     """The best rate of one large float32 matmul in TensorFlow."""
-    import tensorflow as tf  # After rankloom, which turns on oneDNN.
+    import tensorflow as tf  # After `tune_tensorflow`, which turns on oneDNN.
 
     tf.config.threading.set_intra_op_parallelism_threads(os.cpu_count())
     square = tf.random.normal([2048, 2048])
@@ -111,6 +112,7 @@ def from_parquet(name: str) -> str:
 @click.option("--shape", "shapes", type=click.Choice(SHAPES), multiple=True, default=list(SHAPES))
 @click.option("--rounds", default=5)
 def main(shapes: list[str], rounds: int) -> None:
+    tune_tensorflow()
     flops = matmul_flops()
     say(f"{os.cpu_count()} cores, {flops / 1e9:.0f} GFLOP/s in a large matmul")
     for shape in shapes:

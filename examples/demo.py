@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rankloom.cli.main import silence_libraries
+from rankloom.cli.main import silence_libraries, tune_tensorflow
 
 RANKLOOM = [sys.executable, "-m", "rankloom"]
 CONFIG = Path(__file__).with_name("demo.yaml")
@@ -29,6 +29,7 @@ def show_ranking(address: str) -> None:
 
 
 def main() -> None:
+    tune_tensorflow()
     silence_libraries()
     with tempfile.TemporaryDirectory(prefix="rankloom-demo-") as folder:
         logs, work = Path(folder, "logs"), Path(folder, "work")

@@ -39,7 +39,7 @@ class Model:
         return self._scorer.manifest
 
     def score(self, rows: pd.DataFrame, latest: bool = False) -> pd.DataFrame:
-        """A column a task, and `score`, under the index of `rows`. As `rankloom predict`."""
+        """A column per task, and `score`, under the index of `rows`. As `rankloom predict`."""
         with tempfile.TemporaryDirectory(prefix="rankloom-") as folder:
             # The extra column keeps a row with no values from being taken for a blank line.
             path = _saved(rows.assign(**{"rankloom:row": 0}), Path(folder, "rows.parquet"))
@@ -56,16 +56,16 @@ class Result:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        """A row a task, on the test rows."""
+        """A row per task, on the test rows."""
         tasks = self.verdict.metrics if self.verdict else {}
-        hidden = {"lead", "calibration_curve", "ranking"}
+        hidden = {"lift", "calibration_curve", "ranking"}
         return pd.DataFrame.from_dict(
             {t: m.model_dump(exclude=hidden) for t, m in tasks.items()}, orient="index"
         )
 
     @property
     def ranking(self) -> pd.DataFrame:
-        """A row a task: how well the score orders each request by that task's labels."""
+        """A row per task: how well the score orders each request by that task's labels."""
         rows = {}
         for task, metrics in (self.verdict.metrics if self.verdict else {}).items():
             if self.verdict and (found := metrics.ranking):

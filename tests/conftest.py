@@ -8,7 +8,15 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 # Importing the package also selects Keras 2, before any test loads TensorFlow.
 from rankloom.artifacts.run import Run
+from rankloom.cli.main import tune_tensorflow
 from rankloom.data.parallel import InProcess
+
+tune_tensorflow()
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that both workers finish at about the same time."""
+    items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "tests"))
 
 
 @pytest.fixture

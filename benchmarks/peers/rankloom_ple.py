@@ -12,10 +12,11 @@ from rankloom.config.training import Training
 from rankloom.data.tensors import Tensors, list_chunks, write_tensors
 from rankloom.models.features.layout import Layout, Slot
 from rankloom.models.optimiser import Optimiser
-from rankloom.models.ranker import Ranker, TaskSpec
+from rankloom.models.ranker import Ranker
+from rankloom.models.tasks import TaskSpec
 from rankloom.training.batches import Batches, Worker, shuffled_batches
-from rankloom.training.state import State
-from rankloom.training.traced import Steps
+from rankloom.training.state import TrainingState
+from rankloom.training.traced import TracedSteps
 
 
 class BareStep:
@@ -31,7 +32,7 @@ class BareStep:
         tasks = [TaskSpec(name=f"task{n}", share=0.4 if n else 1) for n in range(shape.tasks)]
         self.ranker = Ranker(Layout(slots=slots), tasks, model, Training())
         self.optimiser = Optimiser(self.ranker, Training())
-        self.steps: Steps | None = None
+        self.steps: TracedSteps | None = None
 
     def prepare(self, rows: Rows) -> Tensors:
         ids = rows["ids"] + self.first_rows
@@ -51,7 +52,7 @@ class BareStep:
 
     def step(self, batches: Batches) -> None:
         if self.steps is None:
-            self.steps = Steps(self.ranker, self.optimiser, batches.rows)
+            self.steps = TracedSteps(self.ranker, self.optimiser, batches.rows, seed=0)
         self.steps.train(*batches, np.float32(0))
 
     def predict(self, rows: Rows) -> np.ndarray:
@@ -64,7 +65,7 @@ class FromFiles(BareStep):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.folder = tempfile.TemporaryDirectory()
-        self.state = State(self.ranker, self.optimiser)
+        self.state = TrainingState(self.ranker, self.optimiser)
 
     def feed(self, batches: list[Tensors]) -> Iterable[Batches]:
         folder = Path(self.folder.name)

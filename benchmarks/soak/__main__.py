@@ -20,7 +20,7 @@ from benchmarks.soak import feeds, troubles
 from rankloom import api
 from rankloom.artifacts.run import home_of
 from rankloom.artifacts.store import Store
-from rankloom.cli.main import silence_libraries
+from rankloom.cli.main import silence_libraries, tune_tensorflow
 from rankloom.console import console, say
 from rankloom.errors import InputError
 from rankloom.metrics.estimates import Measure
@@ -171,6 +171,7 @@ def summarise(entries):
     "--kuairand", type=click.Path(exists=True, path_type=Path), help="Its nights, all clean."
 )
 def main(seed, nights, users, kind, kuairand):
+    tune_tensorflow()
     silence_libraries()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)

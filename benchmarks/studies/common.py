@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankloom.artifacts.run import Run
+from rankloom.cli.main import tune_tensorflow
 from rankloom.config.loading import load_config
 from rankloom.experiments.compare import compare
 from rankloom.experiments.comparison import Comparison
@@ -34,6 +35,7 @@ seeds_option = click.option("--seeds", default=3, show_default=True)
 
 def study(name: str | Path, data: Path, workdir: Path, overrides: Iterable[str] = ()) -> Run:
     """`name` is a config in this folder, or the whole path of one elsewhere."""
+    tune_tensorflow()
     return Run.of(load_config(Path(__file__).parent / name, [*overrides, *PINNED]), data, workdir)
 
 

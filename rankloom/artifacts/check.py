@@ -17,12 +17,15 @@ class Check(BaseModel, frozen=True):
     status: CheckStatus
     detail: str
     """The metric, its value, the bound and the baseline, in words."""
+    can_last: bool = False
+    """Whether a healthy feed could have changed so for good. It then blocks for two nights only."""
 
     @classmethod
-    def of(cls, name: str, subject: str, fails: bool, detail: str) -> "Check":
-        return cls(
-            name=name, subject=subject, status="failed" if fails else "passed", detail=detail
-        )
+    def of(
+        cls, name: str, subject: str, fails: bool, detail: str, can_last: bool = False
+    ) -> "Check":
+        status: CheckStatus = "failed" if fails else "passed"
+        return cls(name=name, subject=subject, status=status, detail=detail, can_last=can_last)
 
     @classmethod
     def not_judged(cls, name: str, subject: str, reason: str) -> "Check":

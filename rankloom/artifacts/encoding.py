@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rankloom.models.features.encoding import Encoding, Rules
+from rankloom.models.features.encoding import Encoding
+from rankloom.models.features.rules import Rules
 
 
 def save_encoding(encoding: Encoding, folder: Path) -> None:

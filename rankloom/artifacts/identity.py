@@ -1,53 +1,95 @@
-"""Digests that tell whether a run would repeat earlier work."""
+"""When two runs are the same. Step caches, warm starts, trials and "up to date" all ask here."""
 
-from pydantic import BaseModel
+import functools
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
 
-from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.run import Run
+from rankloom.config.release import Release
 from rankloom.config.root import Config, digest
+from rankloom.data.periods import Period
 
-AFTER_TRAINING = ("score", "gate", "evaluation", "release", "beam")
+Stage = Literal["rows", "weights", "export", "verdict"]
+"""How far a run has come. Each stage depends on more of the config than the one before."""
+_NOT_LEARNED = ("evaluation", "release", "beam")
+"""Steps read these, but no weight depends on them."""
 
 
-class Keys(BaseModel, frozen=True):
-    training: str
-    """Equal for runs that would train the same weights."""
-    model: str
-    """Equal for runs that would serve the same answers."""
-    run: str
-    architecture: str = ""
-    """Of a custom architecture's source."""
+def settings_for(stage: Stage, config: Config) -> Config:
+    """With defaults in place of what only later stages read, so that editing it reruns nothing."""
+    match stage:
+        case "rows":
+            folder = config.release.folder
+            kept = {"gate": config.gate.for_days(), "release": Release(folder=folder)}
+            return config.without("model", "training", "score").model_copy(update=kept)
+        case "weights":
+            return config.without("score", "gate")
+        case "export":
+            return config.without("gate")
+    return config
+
+
+@functools.cache
+def code_digest() -> str:
+    """Changes with any upgrade of Rankloom, which must not reuse older intermediate files."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What went into a run. Each property is a digest, equal for runs that are alike in one way."""
+
+    config: Config
+    architecture: str
+    """A digest of a custom architecture's source."""
+    date: Period | None = None
+    files: str = ""
+    """A digest of the files, which is known before any is parsed."""
+    rows: str = ""
+    """A digest of the rows that ingest kept."""
 
     @classmethod
-    def of(cls, run: Run, data: IngestSummary) -> "Keys":
-        own = {
-            "run": run_key(run, data.data_digest),
-            "architecture": run.config.model.custom_digest(),
-        }
-        return cls(training="", model="", **own).renewed(run.config, data)
+    def of(cls, run: Run, files: str = "", rows: str = "") -> Self:
+        return cls(run.config, run.config.model.custom_digest(), run.date, files, rows)
 
-    def renewed(self, config: Config, data: IngestSummary) -> "Keys":
-        """Stored keys as this release would make them: a new setting changes every digest."""
-        settings = config.without(*AFTER_TRAINING), config.release.final_pass, self.architecture
-        training = digest(*settings, data.rows_digest)
-        model = digest(training, config.score_formula)
-        return self.model_copy(update={"training": training, "model": model})
+    @property
+    def run(self) -> str:
+        """They were asked for the very same."""
+        return digest(self.config, self.architecture, self.date, self.files)
 
+    @property
+    def screening(self) -> str:
+        """They would find the same of every day."""
+        return digest(settings_for("rows", self.config), self.date, self.files)
 
-def run_key(run: Run, data_digest: str) -> str:
-    """Known before any file is parsed."""
-    return digest(run.config, run.config.model.custom_digest(), run.date, data_digest)
+    @property
+    def examples(self) -> str:
+        """They would encode the same rows in the same way."""
+        return digest(settings_for("rows", self.config), self.rows)
 
+    @property
+    def recipe(self) -> str:
+        """Their weights mean the same, whatever days they were trained on."""
+        settings = self._learned.model_dump()
+        for moving in ("logs", "window_days", "exclude_days", "request"):
+            del settings["data"][moving]
+        for table in settings["data"]["tables"].values():
+            del table["path"]
+        return digest(settings)
 
-def screening_key(run: Run, data_digest: str) -> str:
-    """Equal for runs that would find the same of every day."""
-    return digest(run.for_data().config, run.date, data_digest)
+    @property
+    def weights(self) -> str:
+        """They would train the same weights."""
+        return digest(self._learned, self.config.release.final_pass, self.architecture, self.rows)
 
+    @property
+    def answers(self) -> str:
+        """They would serve the same answers."""
+        return digest(self.weights, self.config.score_formula)
 
-def recipe(config: Config) -> str:
-    """Equal for configs whose weights mean the same, whatever days they were trained on."""
-    moving = {"logs", "window_days", "exclude_days", "request"}
-    data = config.data.model_dump(exclude=moving)
-    for table in data["tables"].values():
-        del table["path"]
-    return digest(config.without(*AFTER_TRAINING).model_dump(exclude={"data"}), data)
+    @property
+    def _learned(self) -> Config:
+        return settings_for("weights", self.config).without(*_NOT_LEARNED)

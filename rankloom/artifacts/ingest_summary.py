@@ -1,15 +1,12 @@
 """What ingest read, kept and left out. Every row is accounted for."""
 
 import datetime
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.records import Record
-from rankloom.components.ingest.counts import Counts
 from rankloom.console import say
-from rankloom.data.parts import SPLITS
 from rankloom.data.periods import Period, newest_day
-from rankloom.rows.parse import Parsed
 
 MOST_DAYS_SHOWN = 10
 
@@ -21,6 +18,8 @@ class IngestSummary(Record):
     rows_read: int
     rows: dict[str, int]
     """By split."""
+    unshown: dict[str, int] = {}
+    """By split: those of its rows that are a list's candidates which were not shown."""
     days: dict[str, dict[Period, int]]
     """Rows by split and day. Empty without data.time."""
     left_out: dict[str, int]
@@ -52,25 +51,9 @@ class IngestSummary(Record):
     outdated: dict[str, list[Period]] = {}
     """By task, the days on which its labels were otherwise than they are now."""
 
-    @classmethod
-    def of(cls, counts: Counts, files: Sequence[Parsed], notes: list[str]) -> "IngestSummary":
-        rows_read = sum(file.rows for file in files)
-        rows = {split: counts.rows[split] for split in SPLITS}
-        days: dict[str, dict[Period, int]] = {split: {} for split in SPLITS}
-        for (split, day), count in sorted(counts.days.items()):
-            days[split][day] = count
-        left_out = dict(sorted(counts.left_out.items()))
-        left_out["days not used"] = rows_read - sum(rows.values()) - sum(left_out.values())
-        left_out["blank"] = sum(file.blank_rows for file in files)
-        return cls(
-            files=len(files),
-            rows_read=rows_read + left_out["blank"],
-            rows=rows,
-            days=days,
-            left_out={cause: count for cause, count in left_out.items() if count},
-            unmatched=dict(sorted(counts.unmatched.items())),
-            notes=notes,
-        )
+    def shown(self, split: str) -> int:
+        """How many rows the split's parts hold."""
+        return self.rows[split] - self.unshown.get(split, 0)
 
     @property
     def all_days(self) -> list[Period]:
@@ -116,6 +99,8 @@ class IngestSummary(Record):
         for split, rows in self.rows.items():
             days = self.days[split]
             say(f"  {split}: {rows:,} rows" + (f", {min(days)} to {max(days)}" if days else ""))
+        if unshown := sum(self.unshown.values()):
+            say(f"  of these, candidates that were not shown: {unshown:,} rows")
         for cause, count in self.left_out.items():
             say(f"  left out ({cause}): {count:,} rows")
         if self.exact_duplicates:

@@ -9,17 +9,19 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from rankloom.artifacts.check import Check
-from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
+from rankloom.artifacts.records import StoredRecord
 from rankloom.console import say
-from rankloom.data.files import write_whole
 from rankloom.data.periods import Period
 from rankloom.errors import InputError, NewerFormatError
 
-FILE_NAME = "ledger.json"
 NIGHTS_TO_NORMAL = 3
 LATE_ROWS = 0.05
 """A day that has grown by less than this has had late rows, and has not been mended."""
-Status = Literal["accepted", "quarantined"]
+DayStatus = Literal["accepted", "quarantined"]
+
+
+def has_only_late_rows(before: int, now: int) -> bool:
+    return before < now <= before * (1 + LATE_ROWS)
 
 
 class Normal(BaseModel, frozen=True):
@@ -34,7 +36,7 @@ class Normal(BaseModel, frozen=True):
 
 
 class Entry(BaseModel, frozen=True):
-    status: Status
+    status: DayStatus
     by: Literal["checks", "gate", "rollback", "user"]
     reason: str = ""
     rows: int
@@ -48,8 +50,9 @@ class Entry(BaseModel, frozen=True):
     changed_tasks: list[str] = []
 
     def is_about(self, rows: int, checksum: int) -> bool:
-        is_grown = self.rows < rows <= self.rows * (1 + LATE_ROWS) and self.by != "checks"
-        return is_grown or (rows, checksum) == (self.rows, self.checksum)
+        """Whether the decision still holds for a day that now has these rows."""
+        is_same = (rows, checksum) == (self.rows, self.checksum)
+        return is_same or (self.by != "checks" and has_only_late_rows(self.rows, rows))
 
 
 class Hold(BaseModel, frozen=True):
@@ -60,8 +63,9 @@ class Hold(BaseModel, frozen=True):
     was_warm: bool
 
 
-class Ledger(BaseModel):
-    format_version: int = FORMAT_VERSION
+class Ledger(StoredRecord):
+    file_name = "ledger.json"
+
     days: dict[Period, Entry] = {}
     dormant: dict[Period, Entry] = {}
     """Decisions about rows that a day no longer has. They hold again if those rows come back."""
@@ -77,19 +81,16 @@ class Ledger(BaseModel):
 
     @classmethod
     def read(cls, home: Path) -> Self | None:
-        path = home / FILE_NAME
+        path = home / cls.file_name
         try:
             with contextlib.suppress(FileNotFoundError):
-                return cls.model_validate(migrated(path.read_bytes(), "ledger", str(path)))
+                return cls.load(home)
         except NewerFormatError:
             raise
         except ValueError:
             path.replace(path.with_suffix(".damaged"))
             say(f"{path} was damaged. The live version's copy takes its place.", "yellow")
         return None
-
-    def save(self, home: Path) -> None:
-        write_whole(home / FILE_NAME, self.model_dump_json(indent=1))
 
     def revision_for(self, screened: str) -> int:
         """What the revision will be once these files have been screened."""

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from rankloom.artifacts.ledger import Entry, Ledger
+from rankloom.artifacts.ledger import Entry, Ledger, has_only_late_rows
 from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
@@ -40,9 +40,10 @@ def brought_in(withdrawn: Manifest, before: Manifest | None) -> list[Period]:
         day
         for day in new.all_days
         if day not in known.checksums
-        or not Entry(
-            status="accepted", by="rollback", rows=known.rows_of(day), checksum=known.checksums[day]
-        ).is_about(new.rows_of(day), new.checksums[day])
+        or (
+            new.checksums[day] != known.checksums[day]
+            and not has_only_late_rows(known.rows_of(day), new.rows_of(day))
+        )
     ]
 
 

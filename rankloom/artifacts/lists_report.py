@@ -6,9 +6,9 @@ from pydantic import BaseModel
 
 from rankloom.console import say, show_table
 from rankloom.metrics.diversity import share_changes
-from rankloom.metrics.off_policy import Estimate
+from rankloom.metrics.off_policy import PolicyValue
 from rankloom.metrics.relative import rela_impr
-from rankloom.metrics.tasks import Scored
+from rankloom.metrics.tasks import TaskPredictions
 
 MIN_SHARE_JUMP = 0.05
 """A channel must also gain or lose this much of the list, or the smallest would always jump."""
@@ -17,8 +17,8 @@ MIN_SHARE_JUMP = 0.05
 class Mix(BaseModel, frozen=True):
     """What a set of lists holds."""
 
-    items_a_list: float
-    tags_a_list: float | None = None
+    items_per_list: float
+    tags_per_list: float | None = None
     channel_shares: dict[str, float] = {}
 
 
@@ -33,7 +33,7 @@ class ListsReport(BaseModel, frozen=True):
     """Of `auc` over `pointwise_auc`."""
     rela_impr_over_live: float | None = None
     """Of `rank`'s click AUC over the live model's, on all test rows."""
-    estimates: list[Estimate] = []
+    estimates: list[PolicyValue] = []
     """Of the clicks that the model's greedy lists would get: a slot, or a list."""
     logged_clicks: dict[str, float] = {}
     """What the logs got, by scope, on the lists that the estimates use."""
@@ -41,7 +41,7 @@ class ListsReport(BaseModel, frozen=True):
     mixes: dict[str, Mix] = {}
     """Of the `logged` lists, and those that the `new` and `live` models build."""
 
-    def against_live(self, own: Scored, live: Scored) -> "ListsReport":
+    def against_live(self, own: TaskPredictions, live: TaskPredictions) -> "ListsReport":
         if not own.has(1):
             return self
         improvement = rela_impr(own.metric.value, live.metric.value)
@@ -87,8 +87,8 @@ class ListsReport(BaseModel, frozen=True):
         show_table(
             [f"lists ({self.candidates} candidates)", *self.mixes],
             [
-                ["items", *(mix.items_a_list for mix in mixes)],
-                ["distinct tags", *(mix.tags_a_list for mix in mixes)],
+                ["items", *(mix.items_per_list for mix in mixes)],
+                ["distinct tags", *(mix.tags_per_list for mix in mixes)],
                 *(
                     [f"share of {c}", *(m.channel_shares.get(c, 0.0) for m in mixes)]
                     for c in channels[:20]

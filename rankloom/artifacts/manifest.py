@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import WrapValidator
 
-from rankloom.artifacts.identity import Keys
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
-from rankloom.artifacts.migrations import FORMAT_VERSION, migrated, stored_section
-from rankloom.artifacts.records import Record
+from rankloom.artifacts.migrations import stored_section
+from rankloom.artifacts.records import StoredRecord
 from rankloom.artifacts.verdict import Verdict
 from rankloom.config.root import Config
 from rankloom.errors import InputError, NewerFormatError
@@ -25,10 +25,9 @@ def _as_stored(config: Any, _: object) -> Config:
     return config if isinstance(config, Config) else stored_section(Config, config)
 
 
-class Manifest(Record):
+class Manifest(StoredRecord):
     file_name = f"{EXTRAS}/manifest.json"
 
-    format_version: int = FORMAT_VERSION
     rankloom_version: str
     name: str
     version: int
@@ -39,7 +38,10 @@ class Manifest(Record):
     verdict: Verdict
     """Metrics and checks."""
     warm_started_from: int | None
-    keys: Keys
+    run_key: str
+    """`Identity.run` of the run that pushed it."""
+    architecture: str
+    """A digest of a custom architecture's source."""
     ledger: Ledger = Ledger()
     """As it stood at the release."""
     has_checksums: bool = True
@@ -49,10 +51,20 @@ class Manifest(Record):
     @classmethod
     def parse(cls, content: bytes, source: str) -> Self:
         try:
-            found = cls.model_validate(migrated(content, "manifest", source))
+            return super().parse(content, source)
         except NewerFormatError:
             raise
         except ValueError as error:
             reason = str(error).partition("\n")[0]
             raise InputError(f"{source} has a damaged manifest ({reason}).") from None
-        return found.model_copy(update={"keys": found.keys.renewed(found.config, found.data)})
+
+    @property
+    def identity(self) -> Identity:
+        """Worked out at each reading, since a setting that a release adds changes every digest."""
+        return Identity(self.config, self.architecture, rows=self.data.rows_digest)
+
+    def is_result_of(self, identity: Identity) -> bool:
+        """Before ingest only the very same run can be told. After it, any with the same answers."""
+        if identity.rows:
+            return identity.answers == self.identity.answers
+        return identity.run == self.run_key

@@ -7,8 +7,8 @@ the record's entry in MIGRATIONS. A stricter config rule needs neither: see `sto
 import contextlib
 import json
 import typing
-from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -20,7 +20,7 @@ from rankloom.serving.names import input_names
 
 FORMAT_VERSION = 2
 Stored = dict[str, Any]
-Kind = Literal["manifest", "run", "ledger"]
+Array = TypeVar("Array")
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
@@ -30,35 +30,59 @@ def _manifest_to_2(manifest: Stored) -> Stored:
     judged_days = {task: list(data["days"]["test"]) for task in config.tasks}
     # It also named the inputs by their order in the config, and callers use those names.
     names = input_names(n for n, feature in row_inputs(config).items() if feature.serve_as is None)
-    return manifest | {
+    return _verdict_to_2(manifest) | {
+        "run_key": manifest["keys"]["run"],
+        "architecture": "",
         "data": data | {"judged_days": judged_days},
         "has_checksums": False,
         "input_names": {column: name for column, name in names.items() if name != column},
     }
 
 
-MIGRATIONS: dict[Kind, dict[int, Callable[[Stored], Stored]]] = {
-    "manifest": {2: _manifest_to_2},
-    "run": {},
-    "ledger": {},
+def _verdict_to_2(holder: Stored) -> Stored:
+    if not (verdict := holder.get("verdict")):
+        return holder
+    sliced = (tasks for column in verdict.get("slices", {}).values() for tasks in column.values())
+    for tasks in (verdict["metrics"], *sliced):
+        for metrics in tasks.values():
+            metrics["lift"] = metrics.pop("lead", None)
+    verdict["lists"] = verdict.get("lists") or None
+    for mix in verdict["lists"]["mixes"].values() if verdict["lists"] else ():
+        mix |= {f"{what}_per_list": mix.pop(f"{what}_a_list") for what in ("items", "tags")}
+    return holder
+
+
+MIGRATIONS: dict[str, dict[int, Callable[[Stored], Stored]]] = {
+    "Manifest": {2: _manifest_to_2},
+    "RunRecord": {2: _verdict_to_2},
 }
-"""By the format that each leads to. A record whose new fields all have defaults needs none."""
+"""By record, and by the format that each leads to. New fields with defaults need none."""
 
 
-def migrated(content: bytes, kind: Kind, source: str) -> Stored:
-    """The record in today's format. Raises ValueError if it is no record at all."""
+def migrated(content: bytes, record: str, source: str, newest: int = FORMAT_VERSION) -> Stored:
+    """The record with the newest format's fields. Raises ValueError if it is no record at all."""
     try:
         stored = json.loads(content)
-        if (version := stored["format_version"]) > FORMAT_VERSION:
+        if (version := stored["format_version"]) > newest:
             raise NewerFormatError(
                 f"{source} has format version {version}, and this Rankloom reads up to "
-                f"{FORMAT_VERSION}. Upgrade it."
+                f"{newest}. Upgrade it."
             )
-        for target, migrate in sorted(MIGRATIONS[kind].items()):
+        for target, migrate in sorted(MIGRATIONS.get(record, {}).items()):
             stored = migrate(stored) if version < target else stored
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"no {error}") from None
-    return stored | {"format_version": FORMAT_VERSION}
+    return stored
+
+
+def named_by_position(arrays: Mapping[str, Array], names: Sequence[str]) -> dict[str, Array]:
+    """Format 1 stored weights unnamed, in the order in which Keras lists a model's.
+
+    A test holds every model type to that order. Empty if the model has other weights.
+    """
+    if len(arrays) != len(names):
+        return {}
+    return {name: arrays[f"arr_{number}"] for number, name in enumerate(names)}
 
 
 def stored_section(section: type[SectionT], stored: Stored) -> SectionT:

@@ -2,17 +2,18 @@
 
 from typing import Literal
 
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.records import Record
 from rankloom.artifacts.store import Store
 from rankloom.console import say
 
-Status = Literal["pushed", "up to date", "backfill", "held back", "withdrawn"]
+RunStatus = Literal["pushed", "up to date", "backfill", "held back", "withdrawn"]
 
 
 class Outcome(Record):
     file_name = "outcome.json"
 
-    status: Status
+    status: RunStatus
     message: str
     version: int | None
     """The live version, once the run is over."""
@@ -25,15 +26,15 @@ class Outcome(Record):
         say(self.message, "bold red" if self.is_refusal else "bold green")
 
 
-def known_outcome(store: Store, key: str) -> Outcome | None:
-    """For a run or model key that a live or withdrawn version has already."""
+def known_outcome(store: Store, identity: Identity) -> Outcome | None:
+    """For a run whose result is a live or withdrawn version already."""
     live = store.live()
-    is_same = live and key in (live.keys.run, live.keys.model)
+    is_same = live and live.is_result_of(identity)
     if live and is_same and live.version == store.live_version() and not store.damage(live.version):
         message = f"Up to date: {store.url}/{live.version} is this model."
         return Outcome(status="up to date", message=message, version=live.version)
     for manifest in store.withdrawn():
-        if key in (manifest.keys.run, manifest.keys.model):
+        if manifest.is_result_of(identity):
             message = (
                 f"Not pushed: this model was rolled back as version {manifest.version}. New data "
                 "or a changed config will give another."

@@ -1,24 +1,14 @@
-"""What every step is told, and how steps hand each other files."""
+"""What every step is told."""
 
 import datetime
-import functools
-import hashlib
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from rankloom.config.release import Release
 from rankloom.config.root import Config
 from rankloom.data.files import resolve
 from rankloom.data.parallel import OnBeam, Workers
 from rankloom.data.periods import Period
-
-
-@functools.cache
-def code_digest() -> str:
-    """Changes with any upgrade of Rankloom, which must not reuse older intermediate files."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
 class Run(BaseModel, frozen=True):
@@ -52,15 +42,8 @@ class Run(BaseModel, frozen=True):
     def workers(self) -> Workers:
         return OnBeam(self.config.beam, self.home / "scratch")
 
-    def without(self, *sections: str) -> "Run":
-        return self.model_copy(update={"config": self.config.without(*sections)})
-
-    def for_data(self) -> "Run":
-        """With only the settings that decide which rows there are."""
-        config = self.config
-        kept = {"gate": config.gate.for_days(), "release": Release(folder=config.release.folder)}
-        narrowed = config.without("model", "training", "score").model_copy(update=kept)
-        return self.model_copy(update={"config": narrowed})
+    def with_config(self, config: Config) -> "Run":
+        return self.model_copy(update={"config": config})
 
 
 def home_of(workdir: Path, name: str) -> Path:

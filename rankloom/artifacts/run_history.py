@@ -4,17 +4,14 @@ import datetime
 import shutil
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
+from rankloom.artifacts.records import StoredRecord
 from rankloom.artifacts.verdict import Verdict
 from rankloom.data.files import write_whole
 from rankloom.data.periods import Period
 from rankloom.errors import NewerFormatError
 
 
-class RunRecord(BaseModel, ser_json_inf_nan="constants"):
-    format_version: int = FORMAT_VERSION
+class RunRecord(StoredRecord):
     started: datetime.datetime
     status: str = "unfinished"
     """An outcome's status, "failed", or still "unfinished" if the run was killed."""
@@ -30,7 +27,7 @@ class RunRecord(BaseModel, ser_json_inf_nan="constants"):
         return home / "runs" / f"{self.started:%Y%m%dT%H%M%S.%f}.json"
 
     def save(self, home: Path) -> None:
-        write_whole(self.path(home), self.model_dump_json(indent=1))
+        write_whole(self.path(home), self.as_json())
 
 
 def read_runs(home: Path, last: int | None = None) -> list[RunRecord]:
@@ -38,7 +35,7 @@ def read_runs(home: Path, last: int | None = None) -> list[RunRecord]:
     records = []
     for path in sorted(home.glob("runs/*.json"))[-last if last else 0 :]:
         try:
-            records.append(RunRecord.model_validate(migrated(path.read_bytes(), "run", str(path))))
+            records.append(RunRecord.parse(path.read_bytes(), str(path)))
         except NewerFormatError:
             raise
         except ValueError:

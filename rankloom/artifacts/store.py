@@ -142,7 +142,7 @@ class Store:
     def _upload(self, model: Path, manifest: Manifest, judged_against: int | None) -> None:
         """An object store cannot rename, so the file that makes the folder a model goes last."""
         target = f"{self._root}/{manifest.version}"
-        content = manifest.model_dump_json(indent=1).encode()
+        content = manifest.as_json().encode()
         try:
             self._files.pipe_file(f"{target}/{Manifest.file_name}", content, mode="create")
         except FileExistsError:

@@ -1,55 +1,16 @@
 """What the train step did, and what a later warm start has to know about it."""
 
 import math
-from typing import Any
 
 from pydantic import BaseModel
 
-from rankloom.artifacts.migrations import FORMAT_VERSION
-from rankloom.artifacts.records import Record
+from rankloom.artifacts.records import StoredRecord
 from rankloom.console import say
 from rankloom.data.periods import Period
-from rankloom.models.tasks import Validation
+from rankloom.models.tasks import ExpertUtilisation, TaskSpec, Validation
 
 
-class TrainSummary(Record):
-    file_name = "training.json"
-
-    format_version: int = FORMAT_VERSION
-    tasks: list[dict[str, Any]]
-    """Each task's `TaskSpec`. Plain data, so that reading it loads no TensorFlow."""
-    fit: dict[str, Any]
-    """The `FitResult`."""
-    expert_utilisation: dict[str, Any]
-    rows: int
-    start: str
-    """How the weights began, in words."""
-    warm_started_from: int | None = None
-    copied_from: int | None = None
-    """The version whose weights these are, if there was no need to train."""
-    warm_starts: int = 0
-    """How many in a row led to these weights."""
-    days: dict[Period, str]
-    """Every day that these weights have learned from, with a digest of its labels."""
-    has_final_pass: bool = False
-
-    @property
-    def validation_loss(self) -> float:
-        validation = self.fit["epochs"][self.fit["best_epoch"]]["validation"]
-        return validation["loss"] if validation else math.inf
-
-    def show(self) -> None:
-        fit = self.fit
-        say(f"  {self.start}, on {self.rows:,} rows")
-        say(
-            f"  {len(fit['epochs'])} epoch(s), kept epoch {fit['best_epoch'] + 1}; "
-            f"{fit['parameters']:,} parameters; {fit['rows_per_second']:,.0f} rows/s"
-        )
-        if self.has_final_pass:
-            say("  made a final pass over the held-out rows")
-
-
-class Epoch(BaseModel, frozen=True):
+class Epoch(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     train_loss: float
     validation: Validation | None
     seconds: float
@@ -63,3 +24,39 @@ class FitResult(BaseModel, frozen=True):
     rows_per_second: float
     seconds: float
     parameters: int
+
+    @property
+    def validation_loss(self) -> float:
+        validation = self.epochs[self.best_epoch].validation
+        return validation.loss if validation else math.inf
+
+
+class TrainSummary(StoredRecord):
+    """Its format version is also that of the weights and the encoding beside it."""
+
+    file_name = "training.json"
+
+    tasks: list[TaskSpec]
+    fit: FitResult
+    expert_utilisation: ExpertUtilisation
+    rows: int
+    start: str
+    """How the weights began, in words."""
+    warm_started_from: int | None = None
+    copied_from: int | None = None
+    """The version whose weights these are, if there was no need to train."""
+    warm_starts: int = 0
+    """How many in a row led to these weights."""
+    days: dict[Period, str]
+    """Every day that these weights have learned from, with a digest of its labels."""
+    has_final_pass: bool = False
+
+    def show(self) -> None:
+        fit = self.fit
+        say(f"  {self.start}, on {self.rows:,} rows")
+        say(
+            f"  {len(fit.epochs)} epoch(s), kept epoch {fit.best_epoch + 1}; "
+            f"{fit.parameters:,} parameters; {fit.rows_per_second:,.0f} rows/s"
+        )
+        if self.has_final_pass:
+            say("  made a final pass over the held-out rows")

@@ -1,7 +1,6 @@
 """The gate's decision, with the metrics and the checks behind it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,7 +17,7 @@ SlicedMetrics = dict[str, dict[str, dict[str, TaskMetrics]]]
 NEW = "not in training"
 """The column under which the slices of new items and users stand."""
 SHOWN_UNKNOWN_SHARE = 0.01
-Table = tuple[list[str], list[list[object]]]
+TextTable = tuple[list[str], list[list[object]]]
 
 
 class OddDay(BaseModel, frozen=True):
@@ -46,7 +45,7 @@ class Verdict(Record):
     """By feature: the share of its ids in the test rows that the model does not know."""
     match_rates: dict[str, float] = {}
     """By side table: the share of the test rows whose key it has."""
-    lists: dict[str, Any] = {}
+    lists: ListsReport | None = None
     """For a model that builds lists: their estimated value, diversity and channel shares."""
     odd_days: list[OddDay] = []
     checks: list[Check]
@@ -75,7 +74,7 @@ class Verdict(Record):
         ]:
             say(f"  unknown ids: {', '.join(shown)}")
         if self.lists:
-            ListsReport.model_validate(self.lists).show()
+            self.lists.show()
         if self.live_damage:
             say(f"  version {self.live_version} is damaged: {self.live_damage}", "red")
         for check in self.checks:
@@ -83,7 +82,7 @@ class Verdict(Record):
                 say(f"  {check.status}: {check}", "yellow")
 
 
-def metrics_table(metrics: Mapping[str, TaskMetrics]) -> Table:
+def metrics_table(metrics: Mapping[str, TaskMetrics]) -> TextTable:
     header = ["task", "rows", "AUC", "GAUC", "log loss", "pred/obs", "MSE", "MAE"]
     return header, [
         [name, m.rows, m.auc, m.gauc, m.log_loss, m.predicted_over_observed, m.mse, m.mae]
@@ -91,7 +90,7 @@ def metrics_table(metrics: Mapping[str, TaskMetrics]) -> Table:
     ]
 
 
-def ranking_table(metrics: Mapping[str, TaskMetrics]) -> Table:
+def ranking_table(metrics: Mapping[str, TaskMetrics]) -> TextTable:
     rankings = {task: m.ranking for task, m in metrics.items() if m.ranking}
     k = next((ranking.k for ranking in rankings.values()), "k")
     order = " or ".join(sorted({ranking.order_name for ranking in rankings.values()}))

@@ -10,22 +10,23 @@ from rankloom.artifacts.run import Run
 from rankloom.console import say, show_table
 from rankloom.data.periods import Period
 from rankloom.errors import InputError
+from rankloom.rows.columns import only_shown
 from rankloom.rows.groups import find_groups
 from rankloom.rows.labels import label_rows, stacked
 from rankloom.rows.leaks import check_leaks, check_table_leaks, table_features
-from rankloom.rows.log_rows import Rows, pieces_of, read_pieces, with_crosses
+from rankloom.rows.log_rows import LogRows, pieces_of, read_pieces, with_crosses
 from rankloom.rows.logs import open_logs
 
-ROWS_A_FILE = 30_000
+ROWS_PER_FILE = 30_000
 
 
 def check_sample(run: Run) -> None:
     config = run.config
     with tempfile.TemporaryDirectory(prefix="rankloom-") as scratch:
         tables = Path(scratch, "tables")
-        logs = open_logs(run.model_copy(update={"workdir": Path(scratch)}), tables, ROWS_A_FILE)
+        logs = open_logs(run.model_copy(update={"workdir": Path(scratch)}), tables, ROWS_PER_FILE)
         files = [file for found in logs.files.values() for file in found]
-        rows = Rows(read_pieces(pieces_of(files), logs.columns), config, logs.schema, tables)
+        rows = LogRows(read_pieces(pieces_of(files), logs.columns), config, logs.schema, tables)
         rows = rows.filtered(rows.passes_filter())
         if not len(rows.parsed):
             raise InputError("data.where: no row of the sample passes the filter.")
@@ -36,8 +37,8 @@ def check_sample(run: Run) -> None:
             days = rows.required_days().to_numpy()
             span = f", {Period.numbered(days.min())} to {Period.numbered(days.max())}"
         unmatched = rows.unmatched()
-    table = pa.table(columns)
-    labelled = label_rows(Rows(table, config, logs.schema))
+    table = only_shown(pa.table(columns))
+    labelled = label_rows(LogRows(table, config, logs.schema))
     say(f"Sampled {len(table):,} rows of {len(files)} file(s){span}.")
     for name, is_absent in unmatched.items():
         say(f"Table {name} has the key of {1 - is_absent.mean():.1%} of them.")
@@ -54,7 +55,7 @@ def check_sample(run: Run) -> None:
     )
     if empty := [name for name, space in spaces.items() if not len(space)]:
         raise InputError(f"tasks.{empty[0]}: the sample space is empty in the sample.")
-    sample = pa.table(columns | dict(zip(labelled.column_names, labelled, strict=True)))
+    sample = pa.table([*table, *labelled], table.column_names + labelled.column_names)
     check_table_leaks(config, table_features(config, logs.schema), [sample])
     check_leaks(
         config,

@@ -13,7 +13,7 @@ from rankloom.artifacts.check import DayHeldBack
 from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.run import Run
 from rankloom.cli.commands.options import parse_day
-from rankloom.cli.main import EXIT_HELD_BACK, exit_codes, silence_libraries
+from rankloom.cli.main import EXIT_HELD_BACK, exit_codes, silence_libraries, tune_tensorflow
 from rankloom.pipeline.direct import Folders
 from rankloom.pipeline.launch import exclusively, recorded
 from rankloom.pipeline.steps import STEP_BY_NAME
@@ -32,6 +32,7 @@ def local_path(artifacts: dict[str, Any]) -> Path:
 @click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 @click.option("--json_serialized_invocation_args", "invocation", type=json.loads, required=True)
 def run_step(invocation: dict[str, Any]) -> None:
+    tune_tensorflow()
     silence_libraries()
     parameters = invocation["inputs"]["parameterValues"]
     step, run = STEP_BY_NAME[parameters["step"]], Run.model_validate_json(parameters["run"])

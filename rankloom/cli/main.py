@@ -55,8 +55,17 @@ def rankloom(verbose: bool) -> None:
 
     Exit codes: 0 done, 1 failure, 2 bad input, 3 held back by the gate.
     """
+    tune_tensorflow()
     if not verbose:
         silence_libraries()
+
+
+def tune_tensorflow() -> None:
+    """For a process that is Rankloom's own, before TensorFlow loads. The user's settings win."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # A ranker is many small ops that can run side by side, which beats splitting each up.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(max(1, (os.cpu_count() or 1) // 4)))
 
 
 def silence_libraries() -> None:

@@ -17,11 +17,12 @@ from rankloom.errors import InputError
 from rankloom.metrics.tasks import TaskMetrics
 
 ACCEPTED_DAYS_SHOWN = 7
+VersionState = Literal["live", "kept", "withdrawn"]
 
 
 class Version(BaseModel):
     version: int
-    state: Literal["live", "kept", "withdrawn"]
+    state: VersionState
     damage: str | None = None
     created: datetime.datetime | None = None
     last_day: Period | None = None
@@ -108,11 +109,9 @@ def find_status(store: Store, home: Path, runs: int) -> Status:
         raise InputError(f"There are no versions in {store.url} and no runs in {home}.")
     withdrawn = {manifest.version: manifest for manifest in store.withdrawn()}
     manifests = withdrawn | {manifest.version: manifest for manifest in store.newest_first()}
-    states = dict.fromkeys(withdrawn, "withdrawn") | dict.fromkeys(numbers, "kept")
-    versions = [
-        Version.model_validate({"version": n, "state": state, **_facts(manifests.get(n))})
-        for n, state in sorted(states.items())
-    ]
+    states: dict[int, VersionState] = dict.fromkeys(withdrawn, "withdrawn")
+    states |= dict.fromkeys(numbers, "kept")
+    versions = [_version(n, state, manifests.get(n)) for n, state in sorted(states.items())]
     live = None
     for version in versions:
         if version.version in numbers[-1:] or version.created is None:
@@ -149,15 +148,17 @@ def find_status(store: Store, home: Path, runs: int) -> Status:
     )
 
 
-def _facts(manifest: Manifest | None) -> dict[str, object]:
+def _version(number: int, state: VersionState, manifest: Manifest | None) -> Version:
     if manifest is None:
-        return {}
-    return {
-        "created": manifest.created,
-        "last_day": manifest.data.last_day,
-        "warm_started_from": manifest.warm_started_from,
-        "metrics": manifest.verdict.metrics,
-    }
+        return Version(version=number, state=state)
+    return Version(
+        version=number,
+        state=state,
+        created=manifest.created,
+        last_day=manifest.data.last_day,
+        warm_started_from=manifest.warm_started_from,
+        metrics=manifest.verdict.metrics,
+    )
 
 
 def _age(version: Version) -> Age | None:

@@ -1,7 +1,7 @@
 """The `features` and `history` sections: what the model reads."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -16,19 +16,24 @@ from rankloom.config.base import Section, Text
 from rankloom.config.data import Names
 
 MAX_LENGTH = 1000
-FeatureType = Literal["id", "number", "tags", "sequence", "vector", "cross"]
-
-_TEXT_TYPES = ("id", "tags", "sequence", "cross")
-_APPLIES_TO = {
-    "min_count": _TEXT_TYPES,
-    "max_size": _TEXT_TYPES,
-    "hash_buckets": _TEXT_TYPES,
-    "buckets": ("number",),
-    "separator": ("tags", "sequence"),
-    "length": ("tags", "sequence", "vector"),
-    "of": ("cross", "sequence"),
-    "serve_as": ("id", "number"),
+_OF_TOKENS = ("min_count", "max_size", "hash_buckets")
+FEATURE_TYPES: dict[str, tuple[str, ...]] = {
+    "id": (*_OF_TOKENS, "serve_as"),
+    "number": ("buckets", "serve_as"),
+    "tags": (*_OF_TOKENS, "separator", "length"),
+    "sequence": (*_OF_TOKENS, "separator", "length", "of"),
+    "vector": ("length",),
+    "cross": (*_OF_TOKENS, "of"),
 }
+"""The settings that each takes. All else about it is in `models/features/types/TYPE.py`."""
+ValueType = Literal["id", "number", "tags", "sequence", "vector"]
+"""What logs hold and callers send. Every feature type reads one of these."""
+
+if TYPE_CHECKING:
+    FeatureTypeName = str
+else:
+    FeatureTypeName = Literal[*FEATURE_TYPES]
+
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)\.0+")
 _BOOLEANS = {"true": "1", "false": "0"}
 
@@ -40,7 +45,7 @@ def plain_id(text: str) -> str:
 
 
 class Feature(Section):
-    type: FeatureType
+    type: FeatureTypeName
     sql: Text | None = None
     """SQL that derives the value. Without it, the column of the feature's name is read."""
     min_count: PositiveInt = 5
@@ -67,9 +72,9 @@ class Feature(Section):
 
     @model_validator(mode="after")
     def _settings_fit_type(self) -> Self:
-        for setting, types in _APPLIES_TO.items():
-            is_default = getattr(self, setting) == Feature.model_fields[setting].default
-            if not is_default and self.type not in types:
+        for setting, field in Feature.model_fields.items():
+            applies = setting in ("type", "sql", *FEATURE_TYPES[self.type])
+            if not applies and getattr(self, setting) != field.default:
                 raise ValueError(f"{setting} does not apply to a feature of type {self.type}")
         if self.type == "cross" and (len(self.of) < 2 or self.sql):
             raise ValueError("a cross needs `of`, with two or more id features, and takes no sql")
@@ -81,17 +86,13 @@ class Feature(Section):
             float(self.serve_as)
         return self
 
-    @property
-    def is_text(self) -> bool:
-        return self.type in _TEXT_TYPES
-
 
 def _expand_shorthand(value: object) -> object:
     return {"type": value} if isinstance(value, str) else value
 
 
 FeatureEntry = Annotated[
-    Feature, BeforeValidator(_expand_shorthand, json_schema_input_type=Feature | FeatureType)
+    Feature, BeforeValidator(_expand_shorthand, json_schema_input_type=Feature | FeatureTypeName)
 ]
 
 
@@ -105,6 +106,11 @@ class Features(Section):
     @property
     def by_name(self) -> dict[str, Feature]:
         return self.user | self.context | self.item
+
+    @property
+    def crosses(self) -> dict[str, list[str]]:
+        """The features that have no column, but are joined from others: by name, their parts."""
+        return {name: f.of for name, f in self.by_name.items() if f.type == "cross"}
 
 
 class History(Section):

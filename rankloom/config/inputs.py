@@ -21,7 +21,8 @@ def row_inputs(config: Config) -> dict[str, Feature]:
     """What is read or derived from the log and its tables. A key counts as an id."""
     features = config.features.by_name
     keys = {key: Feature(type="id") for key in lookup_keys(config) if key not in features}
-    return {name: feature for name, feature in features.items() if feature.type != "cross"} | keys
+    crosses = config.features.crosses
+    return {name: feature for name, feature in features.items() if name not in crosses} | keys
 
 
 def rate_names(config: Config, key: list[str]) -> list[str]:
@@ -50,4 +51,5 @@ def model_features(config: Config) -> dict[str, Feature]:
 
 def internal_inputs(config: Config) -> dict[str, Feature]:
     """What the export's `internal` signature takes: every feature but crosses, and no keys."""
-    return {name: f for name, f in model_features(config).items() if f.type != "cross"}
+    crosses = config.features.crosses
+    return {name: f for name, f in model_features(config).items() if name not in crosses}

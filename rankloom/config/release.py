@@ -1,6 +1,6 @@
 """The `evaluation`, `gate` and `release` sections: how a model is judged and shipped."""
 
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -17,21 +17,26 @@ from rankloom.config.data import Names
 DayCheckName = Literal[
     "volume", "duplicates", "label_rate", "schema", "drift", "collapse", "leak", "surge", "future"
 ]
-CheckName = Literal[
+MODEL_CHECKS = (
     "parity",
-    "judged",
+    "signature",
+    "tables",
     "order",
+    "regression",
+    "ranking",
+    "slices",
+    "judged",
     "constant",
     "calibration",
-    "ranking",
-    "regression",
-    "slices",
-    "tables",
-    "signature",
     "agreement",
     "channel_shares",
-    DayCheckName,
-]
+)
+"""In the order that they run. Each is `components/evaluate/checks/NAME.py`."""
+
+if TYPE_CHECKING:
+    CheckName = str
+else:
+    CheckName = Literal[*MODEL_CHECKS, DayCheckName]
 
 
 class Evaluation(Section):
@@ -55,7 +60,7 @@ class Gate(Section):
     calibration: Annotated[float, Field(gt=1)] = 1.25
     """Predicted over observed must lie between this and its inverse."""
     collapse: Fraction = 0.5
-    """The share of the labels' usual pattern, or of the live model's lead, that a day must keep."""
+    """The share of the labels' usual pattern, or of the live model's lift, that a day must keep."""
     volume: Fraction = 0.5
     """The least rows of a day, as a share of the usual day's."""
     label_rate: Annotated[float, Field(gt=1)] = 1.5

@@ -17,12 +17,12 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Call:
+class Operation:
     operation: str
     arguments: tuple["Formula", ...]
 
 
-Formula = Call | str | float
+Formula = Operation | str | float
 
 
 def parse_formula(text: str) -> Formula:
@@ -40,8 +40,8 @@ def _convert(node: ast.expr, depth: int) -> Formula:
     if depth > MAX_FORMULA_DEPTH:
         raise ValueError(f"is nested deeper than the limit of {MAX_FORMULA_DEPTH}")
 
-    def call(operation: str, *arguments: ast.expr) -> Call:
-        return Call(operation, tuple(_convert(argument, depth + 1) for argument in arguments))
+    def call(operation: str, *arguments: ast.expr) -> Operation:
+        return Operation(operation, tuple(_convert(argument, depth + 1) for argument in arguments))
 
     match node:
         case ast.Name(name):
@@ -63,7 +63,7 @@ def _convert(node: ast.expr, depth: int) -> Formula:
 
 
 def formula_names(formula: Formula) -> set[str]:
-    if isinstance(formula, Call):
+    if isinstance(formula, Operation):
         return set().union(*map(formula_names, formula.arguments))
     return {formula} if isinstance(formula, str) else set()
 
@@ -73,7 +73,7 @@ def evaluate_formula(
     values: Mapping[str, Value],
     operations: Mapping[str, Callable[..., Value]],
 ) -> Value | float:
-    if isinstance(formula, Call):
+    if isinstance(formula, Operation):
         arguments = (evaluate_formula(part, values, operations) for part in formula.arguments)
         return operations[formula.operation](*arguments)
     return values[formula] if isinstance(formula, str) else formula

@@ -1,6 +1,6 @@
 """The `tasks` section: what the model predicts, and on which rows."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -13,7 +13,17 @@ from pydantic import (
 from rankloom.config.base import Section, Text
 from rankloom.config.data import Names
 
-REGRESSION_WEIGHT = 0.25
+# At full weight a squared error takes over the shared layers, and binary tasks lose AUC.
+TASK_KINDS = {
+    "binary": 1.0,
+    "regression": 0.25,
+}
+"""Each kind's default weight. All else about it is in its head: `models/heads/KIND.py`."""
+
+if TYPE_CHECKING:
+    TaskKind = str
+else:
+    TaskKind = Literal[*TASK_KINDS]
 
 
 def _drop_unit(days: object) -> object:
@@ -23,7 +33,7 @@ def _drop_unit(days: object) -> object:
 class Task(Section):
     label: Text
     """SQL. A row where it is NULL is outside the task's space."""
-    kind: Literal["binary", "regression"] = "binary"
+    kind: TaskKind = "binary"
     """A binary label is 0 or 1. A regression's is any finite number."""
     space: Text | None = None
     """SQL: the rows on which the task is trained and judged. Default: all."""
@@ -41,6 +51,5 @@ class Task(Section):
     @model_validator(mode="before")
     @classmethod
     def _default_weight(cls, settings: Any) -> Any:
-        # At full weight a squared error takes over the shared layers, and binary tasks lose AUC.
-        is_regression = isinstance(settings, dict) and settings.get("kind") == "regression"
-        return {"weight": REGRESSION_WEIGHT, **settings} if is_regression else settings
+        kind = str(settings.get("kind")) if isinstance(settings, dict) else None
+        return {"weight": TASK_KINDS[kind], **settings} if kind in TASK_KINDS else settings

@@ -12,7 +12,7 @@ def distinct_texts(values: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_array(values: pa.ChunkedArray, length: int | None = None) -> np.ndarray:
-    """`length` is the size of a vector."""
+    """`length` is the size of a vector, which rows with no value cannot tell."""
     if pa.types.is_string(values.type):
         texts, places = distinct_texts(values)
         return texts[places]

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from rankloom.config.data import ColumnType
-from rankloom.config.features import FeatureType
+from rankloom.config.features import ValueType
 from rankloom.data.sql import blaming, columns_of, enclosed, query, quote
-from rankloom.data.types import as_trained, cast_text, sight_types
+from rankloom.data.types import as_trained, cast_text, find_types
 from rankloom.data.values import ID, NUMBER, SQL, Column, Form, convert, tidied
 
 
@@ -36,7 +36,7 @@ def as_form(values: pa.ChunkedArray, name: str, form: Form) -> pa.ChunkedArray:
 
 def derive_features(
     table: pa.Table,
-    expressions: Mapping[str, tuple[str, FeatureType]],
+    expressions: Mapping[str, tuple[str, ValueType]],
     column_types: Mapping[str, ColumnType],
 ) -> pa.Table:
     """Computes derived features from a caller's raw columns, as ingest does from the log's."""
@@ -54,7 +54,7 @@ def derive_features(
         if trained == "date" or (
             trained == "integer" and not pa.types.is_integer(table[name].type)
         ):
-            types[name.casefold()] = as_trained(trained, (s.type for s in sight_types(rows[key])))
+            types[name.casefold()] = as_trained(trained, (s.type for s in find_types(rows[key])))
     derived = {}
     for name, (sql, feature_type) in expressions.items():
         with blaming(f"feature {name!r}"):

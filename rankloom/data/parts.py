@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 SPLITS = ("train", "validation", "test")
+UNSHOWN = "unshown"
+"""Beside the splits: the test lists' candidates that were not shown. Only their replay reads it."""
 
 
 def list_parts(folder: Path, splits: Iterable[str] = SPLITS) -> list[str]:

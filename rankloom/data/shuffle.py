@@ -10,7 +10,7 @@ from rankloom.data.sql import query
 
 
 def write_partitioned(path: Path, table: pa.Table, key: str, partitions: int) -> None:
-    """Writes one record batch a partition. Equal keys get the same partition in every file."""
+    """Writes one record batch per partition. Equal keys get the same partition in every file."""
     keys = pa.table({"key": table[key]})
     numbers = query(f"SELECT (hash(key) % {partitions})::INT FROM keys", keys=keys)[0].to_numpy()
     ordered = table.take(np.argsort(numbers, kind="stable"))

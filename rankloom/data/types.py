@@ -21,20 +21,20 @@ _TYPE_OF_VALUE = rf"""CASE
     ELSE 'text' END"""
 
 
-class Sighting(BaseModel, frozen=True):
+class TypeExample(BaseModel, frozen=True):
     """That a column holds values of a type, and one of them."""
 
     type: ColumnType
     example: str
 
 
-def sight_types(values: pa.ChunkedArray) -> list[Sighting]:
+def find_types(values: pa.ChunkedArray) -> list[TypeExample]:
     found = query(
         f"SELECT {_TYPE_OF_VALUE} AS type, left(min(x), 60) AS example FROM cells "
         f"WHERE x NOT IN {NULL_WORDS} GROUP BY ALL ORDER BY ALL",
         cells=pa.table({"x": pc.unique(values)}),
     )
-    return [Sighting(**row) for row in found.to_pylist()]
+    return [TypeExample(**row) for row in found.to_pylist()]
 
 
 def widest(types: Iterable[ColumnType]) -> ColumnType:

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.config.features import Feature
 from rankloom.data.missing import NULL_TEXTS, markers_of
 from rankloom.data.sql import literal, query
 
@@ -42,14 +41,6 @@ class Column(NamedTuple):
 
 
 ID, NUMBER, SQL = Form("id"), Form("number"), Form("sql")
-
-
-def form_of(feature: Feature) -> Form:
-    if feature.type in ("tags", "sequence"):
-        return Form("list", separator=feature.separator)
-    if feature.type == "vector":
-        return Form("vector", length=feature.length or 0)
-    return NUMBER if feature.type == "number" else ID
 
 
 def tidied(values: pa.ChunkedArray, missing: Sequence[str], decimal: str = ".") -> pa.ChunkedArray:

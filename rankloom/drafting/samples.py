@@ -16,7 +16,7 @@ from rankloom.config.data import ColumnType, Read
 from rankloom.data.derive import as_form
 from rankloom.data.files import File, find_files
 from rankloom.data.sql import blaming
-from rankloom.data.types import sight_types, widest
+from rankloom.data.types import find_types, widest
 from rankloom.data.values import NUMBER, SQL, Column, Form, convert, tidied
 from rankloom.errors import InputError
 from rankloom.rows.parse import read_file
@@ -47,7 +47,7 @@ class Sample:
     @cached_property
     def types(self) -> dict[str, ColumnType]:
         table = self.table
-        return {n: widest(seen.type for seen in sight_types(table[n])) for n in table.column_names}
+        return {n: widest(seen.type for seen in find_types(table[n])) for n in table.column_names}
 
     def numbers(self, name: str) -> pa.ChunkedArray:
         return as_form(self.table[name], name, NUMBER)

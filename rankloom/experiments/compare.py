@@ -15,10 +15,10 @@ from rankloom.experiments.prepared import Prepared, prepare
 from rankloom.experiments.report import write_comparison_report
 from rankloom.experiments.trials import Trial, load_predictions, load_scores, run_trial
 from rankloom.metrics.ranking import RankingMetrics
-from rankloom.metrics.tasks import Scored
+from rankloom.metrics.tasks import TaskPredictions
 from rankloom.models.multitask import architecture_of
 from rankloom.rows.held_out import HeldOut
-from rankloom.rows.scoring import Predictions
+from rankloom.rows.scoring import Outputs
 
 REPORT = "comparison.html"
 
@@ -78,7 +78,7 @@ def judge(
             seesaw=seesaw(gains) if len(gains) > 1 else None,
             parameters=records[0].fit.parameters,
             rows_per_second=float(np.median([record.fit.rows_per_second for record in records])),
-            epochs=[epoch.model_dump() for epoch in records[0].fit.epochs],
+            epochs=records[0].fit.epochs,
             expert_utilisation=records[0].expert_utilisation,
         )
     return Comparison(
@@ -93,7 +93,7 @@ def judge(
 def _judge_task(
     rows: HeldOut, split: str, task: str, trials: Mapping[str, Sequence[Path]]
 ) -> dict[str, TaskResult]:
-    sign = 1 if rows.config.tasks[task].kind == "binary" else -1
+    sign = rows.judged_as(task).metric_sign
     quality, details = {}, {}
     for name, folders in trials.items():
         seeds = [load_predictions(folder, split) for folder in folders]
@@ -119,7 +119,7 @@ def _judge_task(
 
 
 def _judge_ranking(
-    rows: HeldOut, task: str, scores: Mapping[str, Sequence[Predictions]]
+    rows: HeldOut, task: str, scores: Mapping[str, Sequence[Outputs]]
 ) -> dict[str, RankingResult]:
     """Empty if no request has labels that differ."""
     k, orders, metrics = rows.config.evaluation.top_k, {}, {}
@@ -146,5 +146,5 @@ def _judge_ranking(
     }
 
 
-def _mean_metric(seeds: Sequence[Scored]) -> float | None:
+def _mean_metric(seeds: Sequence[TaskPredictions]) -> float | None:
     return float(np.mean([scored.metric.value for scored in seeds])) if seeds[0].has(1) else None

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import BaseModel
 
-from rankloom.artifacts.records import Record
+from rankloom.artifacts.records import StoredRecord
+from rankloom.artifacts.train_summary import Epoch
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.console import say, show_table
 from rankloom.experiments.contenders import BASELINE
 from rankloom.experiments.gains import CONFIDENCE, Gain
 from rankloom.metrics.ranking import RankingMetrics
+from rankloom.models.tasks import ExpertUtilisation
 
 
 class TaskResult(BaseModel, frozen=True):
@@ -52,12 +53,12 @@ class Contender(BaseModel, frozen=True):
     seesaw: str | None
     parameters: int
     rows_per_second: float
-    epochs: list[dict[str, Any]]
+    epochs: list[Epoch]
     """Of the first seed, as is `expert_utilisation`."""
-    expert_utilisation: dict[str, Any]
+    expert_utilisation: ExpertUtilisation
 
 
-class Comparison(Record):
+class Comparison(StoredRecord):
     file_name = "comparison.json"
 
     format_version: int = 1

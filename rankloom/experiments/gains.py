@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from rankloom.metrics.estimates import Estimate
 from rankloom.metrics.ranking import Ranked
-from rankloom.metrics.tasks import Scored
+from rankloom.metrics.tasks import TaskPredictions
 
 CONFIDENCE = 0.95
 Finding = Literal["better", "worse", "within noise", "one seed"]
@@ -61,7 +61,9 @@ class Repeats(NamedTuple):
         return Gain(value=value, low=value - margin, high=value + margin, finding=finding)
 
 
-def by_user(estimate: Estimate, rows: Scored | Ranked, scale: float, users: int = 0) -> Estimate:
+def by_user(
+    estimate: Estimate, rows: TaskPredictions | Ranked, scale: float, users: int = 0
+) -> Estimate:
     """Scales an estimate from `rows`, and sums each user's influences."""
     assert rows.users is not None
     sums = np.bincount(rows.users, estimate.influence, minlength=users)

@@ -19,7 +19,7 @@ def parents_of(graph: Graph, tasks: Collection[str]) -> dict[str, list[str]]:
     return {task: [parent for parent in tasks if (parent, task) in graph] for task in tasks}
 
 
-def describe(graph: Graph) -> str:
+def in_words(graph: Graph) -> str:
     return ", ".join(f"{parent} → {child}" for parent, child in sorted(graph)) or "no edges"
 
 

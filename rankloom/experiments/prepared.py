@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from rankloom.artifacts.encoding import load_encoding
+from rankloom.artifacts.identity import Identity, code_digest
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import Run, code_digest
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.config.root import digest
 from rankloom.data.parts import SPLITS, list_parts, read_part
 from rankloom.data.tensors import Chunk, list_chunks, write_tensors
 from rankloom.models.features.encoder import Encoder
-from rankloom.models.features.layout import Layout
+from rankloom.models.features.encoding import Encoding
 from rankloom.pipeline.direct import Folders, run_directly
 from rankloom.pipeline.launch import exclusively
 from rankloom.pipeline.steps import STEP_BY_NAME
@@ -43,9 +44,7 @@ class Prepared:
     """Removed when the experiment ends."""
     data: IngestSummary
     spaces: SpaceSummary
-    layout: Layout
-    centres: dict[str, float]
-    """What a missing number counts as in the score."""
+    encoding: Encoding
     chunks: dict[str, list[Chunk]]
     """By split, as the train step reads them."""
     in_order: dict[str, list[Chunk]]
@@ -68,7 +67,8 @@ def prepare(run: Run) -> Iterator[Prepared]:
                 run_directly(run, folders, [STEP_BY_NAME[name] for name in DATA_STEPS])
                 data = IngestSummary.load(folders["ingest"])
                 # By the rows, and not the steps' folders: those change with the ledger too.
-                rows = digest(code_digest(), run.for_data().config, data.rows_digest, data.outdated)
+                examples = Identity.of(run, rows=data.rows_digest).examples
+                rows = digest(code_digest(), examples, data.outdated)
                 prepared = _copy(own, folders, copy, folder / rows)
             yield prepared
         finally:
@@ -80,7 +80,8 @@ def _copy(run: Run, folders: Folders, copy: Path, results: Path) -> Prepared:
     for split in SPLITS:
         shutil.copytree(features / split, copy / split)
     # The features step shuffles the validation rows, which parts them from their users.
-    encoder, data = Encoder(load_encoding(features)), IngestSummary.load(ingest)
+    encoding, data = load_encoding(features), IngestSummary.load(ingest)
+    encoder = Encoder(encoding)
     in_order = {"test": list_chunks(copy / "test")}
     views = {"validation": "validation"}
     if any(feature.serve_as is not None for feature in config.features.by_name.values()):
@@ -106,8 +107,7 @@ def _copy(run: Run, folders: Folders, copy: Path, results: Path) -> Prepared:
         scratch=copy,
         data=data,
         spaces=SpaceSummary.load(sample_space),
-        layout=encoder.layout,
-        centres={name: scale.centre for name, scale in encoder.rules.scales.items()},
+        encoding=encoding,
         chunks={split: list_chunks(copy / split) for split in SPLITS},
         in_order=in_order,
         held_out=held_out,

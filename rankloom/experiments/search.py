@@ -16,7 +16,7 @@ from rankloom.experiments import graphs
 from rankloom.experiments.gains import Repeats, by_user
 from rankloom.experiments.graphs import Graph
 from rankloom.experiments.prepared import Prepared, prepare
-from rankloom.experiments.search_result import Finalist, SearchResult, Step
+from rankloom.experiments.search_result import Finalist, SearchResult, TestedChange
 from rankloom.experiments.trials import load_predictions, run_trial
 from rankloom.metrics.estimates import Estimate
 
@@ -34,7 +34,7 @@ class Judge:
         self.limit = 0
         self.trials: dict[tuple[Graph, int], Path] = {}
         """Saved trials count too, so that a resumed search takes the same path."""
-        self.steps: list[Step] = []
+        self.steps: list[TestedChange] = []
         self.ran_out = False
 
     def improve(self, graph: Graph, candidates: Sequence[Graph]) -> Graph | None:
@@ -50,7 +50,7 @@ class Judge:
             return None
         best = max(picked, key=picked.__getitem__)
         gain = self.quality(best, to_test).gain_over(self.quality(graph, to_test))
-        self.steps.append(Step(before=sorted(graph), after=sorted(best), gain=gain))
+        self.steps.append(TestedChange(before=sorted(graph), after=sorted(best), gain=gain))
         self.steps[-1].show()
         return best if gain.finding == "better" else None
 
@@ -67,7 +67,7 @@ class Judge:
         }
         model = config.model.model_copy(update={"type": "dbmtl"})
         config = config.model_copy(update={"tasks": tasks, "model": model})
-        folder = run_trial(self._prepared, graphs.describe(graph), config, repeat)
+        folder = run_trial(self._prepared, graphs.in_words(graph), config, repeat)
         return self.trials.setdefault((graph, repeat), folder)
 
     def _skill(self, trial: Path, among: np.ndarray | bool) -> Estimate:
@@ -117,7 +117,7 @@ def search_graph(
         for graph in (own, *(starts[method] for method in methods)):
             judge.quality(graph)
         for done, method in enumerate(methods):
-            say(f"{method} search, from {graphs.describe(starts[method])}", "bold")
+            say(f"{method} search, from {graphs.in_words(starts[method])}", "bold")
             spent = len(judge.trials)
             judge.limit = spent + (budget - spent) // (len(methods) - done)
             if method == "greedy":

@@ -5,18 +5,19 @@ import io
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from rankloom.artifacts.records import Record
+from rankloom.artifacts.records import StoredRecord
 from rankloom.config.root import Config
+from rankloom.config.tasks import TASK_KINDS
 from rankloom.console import say, show_table
 from rankloom.experiments.gains import Gain
-from rankloom.experiments.graphs import Edge, describe, graph_of
+from rankloom.experiments.graphs import Edge, graph_of, in_words
 
 
 def _gain_text(gain: Gain) -> str:
     return f"{gain.value:+.4f} ± {gain.high - gain.value:.4f}, {gain.finding}"
 
 
-class Step(BaseModel, frozen=True):
+class TestedChange(BaseModel, frozen=True):
     """A change that was tested. It was taken if its gain's finding is "better"."""
 
     before: list[Edge]
@@ -25,7 +26,7 @@ class Step(BaseModel, frozen=True):
 
     def show(self) -> None:
         verb = "Took" if self.gain.finding == "better" else "Passed over"
-        say(f"  {verb} {describe(frozenset(self.after))}: {_gain_text(self.gain)}", "bold")
+        say(f"  {verb} {in_words(frozenset(self.after))}: {_gain_text(self.gain)}", "bold")
 
 
 class Finalist(BaseModel, frozen=True):
@@ -36,13 +37,13 @@ class Finalist(BaseModel, frozen=True):
     """Over the config's own graph, if it is another."""
 
 
-class SearchResult(Record):
+class SearchResult(StoredRecord):
     file_name = "search.json"
 
     format_version: int = 1
     entropies: dict[str, float]
     """In the prior's order."""
-    steps: list[Step]
+    steps: list[TestedChange]
     finalists: dict[str, Finalist]
     """The graph of the "config", and the one that each search ended on."""
     trainings: int
@@ -62,7 +63,7 @@ class SearchResult(Record):
             name: task.model_copy(update={"parents": parents[name]}).model_dump(
                 exclude_defaults=True
             )
-            | ({"weight": task.weight} if task.kind == "regression" else {})
+            | ({"weight": task.weight} if task.weight != TASK_KINDS[task.kind] else {})
             for name, task in config.tasks.items()
         }
         model = config.model.model_dump(exclude_defaults=True) | {"type": "dbmtl"}
@@ -74,7 +75,7 @@ class SearchResult(Record):
 
     def show(self) -> None:
         rows = [
-            [name, describe(graph_of(f.parents)), f.skill, f.gain and _gain_text(f.gain)]
+            [name, in_words(graph_of(f.parents)), f.skill, f.gain and _gain_text(f.gain)]
             for name, f in self.finalists.items()
         ]
         say("")

@@ -1,42 +1,38 @@
 """Trains one config with one seed, once: the result is saved, and found again by its settings."""
 
 import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tf_keras as keras
 
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.records import Record
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.train_summary import FitResult
-from rankloom.config.root import Config, digest
+from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.console import say
 from rankloom.data.tensors import Chunk, read_chunk
 from rankloom.errors import InputError
 from rankloom.experiments.prepared import Prepared, served
-from rankloom.lists.regrouping import prepare_lists
-from rankloom.models.features.layout import SIDES
-from rankloom.models.hrl.model import HrlRec
-from rankloom.models.optimiser import Optimiser
+from rankloom.families import family_of
+from rankloom.models.features.embedding import encoded_specs
+from rankloom.models.features.layout import Layout
+from rankloom.models.learner import Learner
+from rankloom.models.tasks import ExpertUtilisation
 from rankloom.rows.log_rows import with_served_values
-from rankloom.rows.scoring import Predictions
+from rankloom.rows.scoring import Outputs
 from rankloom.serving.graph.score import compute_score
-from rankloom.training.fit import fit
-from rankloom.training.selection import select_rows
-from rankloom.training.weights import build_model, releasing, task_specs
-
-FORMAT_VERSION = 1
+from rankloom.training.train import task_specs, train_model
 
 
 class Trial(Record):
     file_name = "trial.json"
 
     fit: FitResult
-    expert_utilisation: dict[str, Any]
+    expert_utilisation: ExpertUtilisation
 
 
 def run_trial(prepared: Prepared, name: str, config: Config, repeat: int) -> Path:
@@ -45,17 +41,15 @@ def run_trial(prepared: Prepared, name: str, config: Config, repeat: int) -> Pat
     config = config.model_copy(
         update={"training": config.training.model_copy(update={"seed": seed})}
     )
-    settings = config.model_dump(include={"model", "training", "tasks"})
-    folder = (
-        prepared.folder / "trials" / digest(FORMAT_VERSION, settings, config.model.custom_digest())
-    )
+    run = prepared.run.with_config(config)
+    folder = prepared.folder / "trials" / Identity.of(run).weights
     if folder.exists():
         return folder
     # The epochs' checkpoints are kept here, and it is renamed once the trial is whole.
     staged = folder.with_suffix(".partial")
     staged.mkdir(parents=True, exist_ok=True)
     try:
-        trial = _train(prepared, config, staged)
+        trial = _train(prepared, run, staged)
     except InputError as error:
         raise InputError(f"{name}, seed {seed}: {error}") from None
     trial.save(staged)
@@ -66,54 +60,49 @@ def run_trial(prepared: Prepared, name: str, config: Config, repeat: int) -> Pat
     return folder
 
 
-def load_predictions(folder: Path, split: str) -> Predictions:
+def load_predictions(folder: Path, split: str) -> Outputs:
     with np.load(folder / f"{split}.npz") as saved:
         return dict(zip(saved["tasks"].tolist(), saved["predictions"].T, strict=True))
 
 
-def load_scores(prepared: Prepared, folder: Path, split: str) -> Predictions:
+def load_scores(prepared: Prepared, folder: Path, split: str) -> Outputs:
     """`score`, as the export would give it."""
     name = served(split) if served(split) in prepared.in_order else split
     values, rows = load_predictions(folder, name), prepared.held_out[split].columns
     formula = prepared.run.config.score_formula
     for number in formula_names(parse_formula(formula)) - values.keys():
         given = with_served_values(prepared.run.config, rows)[number].to_numpy()
-        values[number] = np.where(np.isnan(given), np.float32(prepared.centres[number]), given)
+        values[number] = np.where(
+            np.isnan(given), np.float32(prepared.encoding.rules.typical(number)), given
+        )
     return {"score": compute_score(formula, {n: tf.constant(x) for n, x in values.items()}).numpy()}
 
 
-def _train(prepared: Prepared, config: Config, output: Path) -> Trial:
-    tasks = task_specs(config, prepared.spaces, prepared.data.rows["train"])
-    model = build_model(config, prepared.layout, tasks)
-    optimiser = Optimiser(model, config.training)
-    chunks, training, list_size = prepared.chunks, config.training, 1.0
-    with (
-        releasing(model.table, optimiser.table_state),
-        tempfile.TemporaryDirectory(dir=prepared.scratch) as scratch,
-    ):
-        if isinstance(model, HrlRec):
-            run = prepared.run.model_copy(update={"config": config})
-            lists = Path(scratch, "lists")
-            chunks, training, list_size = prepare_lists(run, model, chunks, training, lists)
-        rows = select_rows(chunks["train"], config, Path(scratch, "selected"))
-        result = fit(model, rows, chunks["validation"], training, output / "checkpoints", optimiser)
-        for split, predictions in _predict(model, prepared.in_order).items():
+def _train(prepared: Prepared, run: Run, output: Path) -> Trial:
+    config, layout = run.config, prepared.encoding.rules.layout
+    with train_model(
+        run,
+        family_of(config),
+        prepared.encoding,
+        task_specs(config, prepared.spaces, prepared.data.shown("train")),
+        prepared.chunks,
+        scratch=prepared.scratch,
+        checkpoints=output / "checkpoints",
+    ) as trained:
+        for split, predictions in _predict(trained.model, layout, prepared.in_order).items():
             np.savez(output / split, tasks=list(config.tasks), predictions=predictions)
-        utilisation = model.expert_utilisation(read_chunk(prepared.chunks["validation"][0]))
-    return Trial(
-        fit=result.model_copy(update={"rows_per_second": result.rows_per_second * list_size}),
-        expert_utilisation=utilisation,
-    )
+        sample = read_chunk(prepared.chunks["validation"][0])
+        return Trial(fit=trained.fit, expert_utilisation=trained.model.expert_utilisation(sample))
 
 
-def _predict(model: keras.Model, splits: Mapping[str, Sequence[Chunk]]) -> dict[str, np.ndarray]:
-    example = read_chunk(splits["test"][0])
-    names = [f"{side}_{kind}" for side in SIDES for kind in ("ids", "dense")]
-    spec = {n: tf.TensorSpec([None, example[n].shape[1]], example[n].dtype) for n in names}
+def _predict(
+    model: Learner, layout: Layout, splits: Mapping[str, Sequence[Chunk]]
+) -> dict[str, np.ndarray]:
+    spec = encoded_specs(layout)
     network = tf.function(lambda rows: model(rows), input_signature=[spec], autograph=False)
     return {
         split: np.concatenate(
-            [network({name: rows[name] for name in names}) for rows in map(read_chunk, chunks)]
+            [network({name: rows[name] for name in spec}) for rows in map(read_chunk, chunks)]
         )
         for split, chunks in splits.items()
     }

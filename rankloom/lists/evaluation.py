@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from rankloom.artifacts.check import Check
 from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.lists_report import ListsReport, Mix
 from rankloom.artifacts.run import Run
@@ -14,7 +13,7 @@ from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.lists import requests as sampling
 from rankloom.lists.replay import Replayed, logged_clicks, off_policy_estimates, replay_lists
-from rankloom.lists.requests import NO_ROW, Requests
+from rankloom.lists.requests import NO_ROW, PaddedRequests
 from rankloom.lists.signatures import replay_inputs
 from rankloom.metrics.diversity import channel_shares, distinct_tags
 from rankloom.metrics.estimates import auc
@@ -53,15 +52,6 @@ def evaluate_lists(
     )
 
 
-def check_channel_shares(report: ListsReport, limit: float) -> Check:
-    if "live" not in report.mixes:
-        reason = "the live model cannot read these rows, or no test list was shown"
-        return Check.not_judged("channel_shares", "lists", reason)
-    jumps = report.share_jumps(limit)
-    detail = "; ".join(jumps) or "no channel's share has jumped against the live model's"
-    return Check.of("channel_shares", "lists", bool(jumps), f"{detail} (limit: {limit:.0%} of it)")
-
-
 def _click_measures(rows: pa.Table, replayed: Replayed) -> dict:
     click, known = logged_clicks(rows, replayed)
     estimates, usable = off_policy_estimates(rows, replayed)
@@ -95,7 +85,7 @@ def _can_take(model: LoadedModel, rows: pa.Table) -> bool:
     )
 
 
-def _served(model: LoadedModel, batches: Sequence[Requests], length: int) -> np.ndarray:
+def _served(model: LoadedModel, batches: Sequence[PaddedRequests], length: int) -> np.ndarray:
     """The rows [lists, slots] that callers would get: from `recommend`, or else `rank` sorted."""
     required = {name: spec for name, spec in model.description.inputs.items() if spec.required}
     lists = []
@@ -117,12 +107,12 @@ def _served(model: LoadedModel, batches: Sequence[Requests], length: int) -> np.
 def _mix(config: Config, rows: pa.Table, lists: np.ndarray) -> Mix:
     assert config.lists is not None
     owners, shown = np.nonzero(lists != NO_ROW)[0], lists[lists != NO_ROW]
-    found: dict = {"items_a_list": len(shown) / len(lists)}
+    found: dict = {"items_per_list": len(shown) / len(lists)}
     if config.lists.channel:
         found["channel_shares"] = channel_shares(as_array(rows["_channel"].take(shown)))
     if config.lists.tags:
         separator = config.features.by_name[config.lists.tags].separator
         texts = map(str, as_array(rows["_tags"].take(shown)))
         tags = ([tag.strip() for tag in text.split(separator) if tag.strip()] for text in texts)
-        found["tags_a_list"] = distinct_tags(owners, tags)
+        found["tags_per_list"] = distinct_tags(owners, tags)
     return Mix(**found)

@@ -1,57 +1,24 @@
-"""Builds HRL-Rec, and regroups the encoded rows into whole lists for it, on Beam."""
+"""Regroups the encoded rows into whole lists, on Beam."""
 
 import functools
 import itertools
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from rankloom.artifacts.run import Run
-from rankloom.config.inputs import RECENT_ITEMS
-from rankloom.config.root import Config
-from rankloom.config.training import Training
 from rankloom.data.shuffle import read_partition, write_partitioned
 from rankloom.data.tensors import Chunk, list_chunks, read_chunk, write_tensors
 from rankloom.lists.padding import pack_rows, pad_lists, slots_per_episode, unpack_rows
-from rankloom.models.features.layout import Layout
-from rankloom.models.hrl.marks import Roles
-from rankloom.models.hrl.model import HrlRec
-from rankloom.models.tasks import TaskSpec
-from rankloom.training.batches import Worker, count_rows, steps_in_epoch
+from rankloom.training.batches import count_rows
+from rankloom.training.family import Splits
 
 PARTITION_ROWS = 200_000
 FILE_SLOTS = 20_000
 """Validation takes a file's lists in one batch."""
 _NOT_READ = ("lists", "positions")
-Splits = dict[str, list[Chunk]]
-
-
-def build_hrl(config: Config, layout: Layout, tasks: Sequence[TaskSpec]) -> HrlRec:
-    assert config.lists is not None
-    tokens = {slot.name for slot in layout.on("item") if slot.kind in ("id", "tags")}
-    named = {"item": config.data.item, "channel": config.lists.channel, "tags": config.lists.tags}
-    roles = Roles(
-        **{role: name for role, name in named.items() if name in tokens},
-        history=RECENT_ITEMS if config.history.recent_items else None,
-    )
-    return HrlRec(layout, tasks, config.model, config.training, roles)
-
-
-def prepare_lists(
-    run: Run, model: HrlRec, rows: Splits, training: Training, folder: Path
-) -> tuple[Splits, Training, float]:
-    """The splits as chunks of lists, the settings with batches counted in lists, and the mean
-    number of rows in a list. The model also notes each training item's channel and tags."""
-    for chunk in rows["train"]:
-        model.policy.inputs.remember(read_chunk(chunk)["item_ids"])
-    used = {s: chunks for s, chunks in rows.items() if s != "test" or run.config.release.final_pass}
-    lists = group_lists(run, used, folder)
-    row_count, list_count = count_rows(rows["train"]), count_rows(lists["train"])
-    batch_size = math.ceil(list_count / steps_in_epoch(row_count, training.batch_size, Worker()))
-    return lists, training.model_copy(update={"batch_size": batch_size}), row_count / list_count
 
 
 def group_lists(run: Run, splits: Splits, folder: Path) -> Splits:
@@ -76,7 +43,7 @@ def _scatter(source: tuple[list[Chunk], Path, int]) -> np.dtype:
     tensors = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     packed, record = pack_rows({n: x for n, x in tensors.items() if n not in _NOT_READ})
     table = pa.table({"list": tensors["lists"], "position": tensors["positions"], "row": packed})
-    write_partitioned(path, table.filter(np.isfinite(tensors["positions"])), "list", partitions)
+    write_partitioned(path, table, "list", partitions)
     return record
 
 

@@ -6,10 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rankloom.lists.requests import NO_ROW, Requests, has_candidates, is_shown, logged_requests
+from rankloom.lists.requests import NO_ROW, PaddedRequests, has_candidates, logged_requests
 from rankloom.lists.signatures import REPLAY
-from rankloom.metrics.off_policy import Estimate, Replay, per_slot_estimates, whole_list_estimates
-from rankloom.rows.columns import label_column, mask_column
+from rankloom.metrics.off_policy import (
+    PolicyValue,
+    Replay,
+    per_slot_estimates,
+    whole_list_estimates,
+)
+from rankloom.rows.columns import is_shown, label_column, mask_column
 from rankloom.serving.description import Input
 from rankloom.serving.session import LoadedModel
 
@@ -39,7 +44,7 @@ def replay_lists(
 def _replay(
     model: LoadedModel,
     inputs: Mapping[str, Input],
-    requests: Requests,
+    requests: PaddedRequests,
     slot_of: np.ndarray,
     length: int,
 ) -> Replayed:
@@ -73,13 +78,14 @@ def _replay(
 
 def logged_clicks(rows: pa.Table, replayed: Replayed) -> tuple[np.ndarray, np.ndarray]:
     """The click in each slot, and whether it is known."""
-    click, known = (
-        rows[c("click")].to_numpy()[replayed.logged] for c in (label_column, mask_column)
-    )
+    click = rows[label_column("click")].fill_null(0).to_numpy()[replayed.logged]
+    known = rows[mask_column("click")].fill_null(False).to_numpy()[replayed.logged]
     return click, known & (replayed.logged != NO_ROW)
 
 
-def off_policy_estimates(rows: pa.Table, replayed: Replayed) -> tuple[list[Estimate], np.ndarray]:
+def off_policy_estimates(
+    rows: pa.Table, replayed: Replayed
+) -> tuple[list[PolicyValue], np.ndarray]:
     """Of the model's greedy lists; and which lists had the candidates, propensities and clicks."""
     shown = replayed.logged != NO_ROW
     if "_propensity" not in rows.column_names:

@@ -13,19 +13,20 @@ from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.hashing import quick_row_hash
-from rankloom.data.parts import list_parts, read_part
+from rankloom.data.parts import UNSHOWN, list_parts, read_part
 from rankloom.lists.padding import places_in_lists
+from rankloom.rows.columns import is_shown
 from rankloom.rows.history import with_history
 from rankloom.serving.description import MAX_CANDIDATES, Input
 
 SAMPLE_ROWS = 500_000
 BATCH_CANDIDATES = MAX_CANDIDATES
-POOL_REQUESTS, POOL_SIZE, POOL_A_CHANNEL = 1000, 300, 25
+POOL_REQUESTS, POOL_SIZE, POOL_PER_CHANNEL = 1000, 300, 25
 NO_ROW = -1
 
 
 @dataclass(frozen=True)
-class Requests:
+class PaddedRequests:
     """Rows of a table: one for each request's own values, and one for each of its candidates."""
 
     rows: pa.Table
@@ -51,11 +52,12 @@ def sample_lists(config: Config, ingest: Path, sample_space: Path, features: Pat
     """
     step = math.ceil(IngestSummary.load(ingest).rows["test"] / SAMPLE_ROWS)
     parts = []
-    for part in list_parts(ingest, ["test"]):
-        rows = read_part(part, ingest, sample_space)
+    for part in list_parts(ingest, ["test", UNSHOWN]):
+        rows = read_part(part, *([ingest] if part.startswith(UNSHOWN) else [ingest, sample_space]))
         rows = rows.append_column("_order", quick_row_hash(rows.select(["_list"])))
         parts.append(rows.filter(rows["_order"].to_numpy() % step == 0).drop_columns("_file"))
-    rows = pa.concat_tables(parts).sort_by([("_order", "ascending"), ("_position", "ascending")])
+    rows = pa.concat_tables(parts, promote_options="default")
+    rows = rows.sort_by([("_order", "ascending"), ("_position", "ascending")])
     slot = places_in_lists(rows["_order"].to_numpy().view(np.int64))
     keep = is_shown(rows)[np.arange(len(rows)) - slot] & (slot < MAX_CANDIDATES)
     rows = rows.filter(keep).append_column("_slot", [slot[keep]])
@@ -63,16 +65,12 @@ def sample_lists(config: Config, ingest: Path, sample_space: Path, features: Pat
     return with_history(config, features / "history", rows.combine_chunks())
 
 
-def is_shown(rows: pa.Table) -> np.ndarray:
-    return np.isfinite(rows["_position"].to_numpy())
-
-
 def has_candidates(rows: pa.Table) -> np.ndarray:
     """For each list, whether its log has candidates that were not shown."""
     return np.bincount(rows["_number"].to_numpy(), ~is_shown(rows)) > 0
 
 
-def logged_requests(rows: pa.Table, lists: np.ndarray) -> Iterator[Requests]:
+def logged_requests(rows: pa.Table, lists: np.ndarray) -> Iterator[PaddedRequests]:
     """The given lists with their own rows as candidates, in batches of similar size."""
     starts = np.flatnonzero(rows["_slot"].to_numpy() == 0)
     sizes = np.diff(starts, append=len(rows))
@@ -83,10 +81,10 @@ def logged_requests(rows: pa.Table, lists: np.ndarray) -> Iterator[Requests]:
         places = np.arange(width)
         candidates = np.where(places < sizes[batch, None], starts[batch, None] + places, NO_ROW)
         # Shuffled, or a model would break its ties in favour of what was logged first.
-        yield Requests(rows, starts[batch], random.permuted(candidates, axis=1))
+        yield PaddedRequests(rows, starts[batch], random.permuted(candidates, axis=1))
 
 
-def pooled_requests(rows: pa.Table) -> Iterator[Requests]:
+def pooled_requests(rows: pa.Table) -> Iterator[PaddedRequests]:
     """The lists' users, each with its own seeded draw of the test items of every channel."""
     items = np.arange(len(rows))
     if "_item" in rows.column_names:
@@ -96,7 +94,7 @@ def pooled_requests(rows: pa.Table) -> Iterator[Requests]:
         channel = distinct_texts(pc.take(rows["_channel"], items))[1]
     names, counts = np.unique(channel, return_counts=True)
     pools = [items[channel == name] for name in names[np.argsort(-counts)][:POOL_SIZE]]
-    each = min(POOL_SIZE // len(pools), POOL_A_CHANNEL * max(4 // len(pools), 1))
+    each = min(POOL_SIZE // len(pools), POOL_PER_CHANNEL * max(4 // len(pools), 1))
     own = np.flatnonzero(rows["_slot"].to_numpy() == 0)[:POOL_REQUESTS]
     random = np.random.default_rng(0)
     for batch in np.array_split(own, math.ceil(len(own) / (BATCH_CANDIDATES // POOL_SIZE))):
@@ -104,4 +102,4 @@ def pooled_requests(rows: pa.Table) -> Iterator[Requests]:
             np.concatenate([random.choice(pool, min(each, len(pool)), False) for pool in pools])
             for _ in batch
         ]
-        yield Requests(rows, batch, random.permuted(drawn, axis=1))
+        yield PaddedRequests(rows, batch, random.permuted(drawn, axis=1))

@@ -8,12 +8,14 @@ import tensorflow as tf
 
 from rankloom.config.inputs import RECENT_ITEMS, internal_inputs
 from rankloom.config.root import Config
-from rankloom.models.features.layout import PADDING_ROW, SIDES, Layout
+from rankloom.models.features.embedding import encoded_specs
+from rankloom.models.features.layout import PADDING_ROW, Layout
 from rankloom.models.features.tokens import token_keys
+from rankloom.models.features.types import type_of
 from rankloom.models.hrl.builder import NO_SLOT, Built, build_lists
 from rankloom.serving.description import FULL_SUFFIX, Description, Input
 from rankloom.serving.graph.checks import check_shapes, require, shape_of
-from rankloom.serving.graph.model_graph import ModelGraph, Shape, Values
+from rankloom.serving.graph.model_graph import ModelGraph, RequestShape, Values
 from rankloom.serving.graph.reading import as_logged
 from rankloom.serving.graph.signatures import (
     INTERNAL,
@@ -26,23 +28,21 @@ from rankloom.serving.graph.signatures import (
 from rankloom.serving.names import input_names
 
 REPLAY = f"{INTERNAL}_lists"
-"""Takes every feature, history included, and the logged slots. See `_replay`."""
+"""Takes every feature, history included, and the logged slots. See `replay_signature`."""
 _EPSILON = {"epsilon": tf.TensorSpec([None])}
 _RECENT = {"recent_items": tf.TensorSpec([None, None], tf.string)}
 Builder = Callable[..., Built]
 
 
 def recommend_signatures(graph: ModelGraph, description: Description) -> dict[str, Signature]:
-    """Any model with `lists` gets the internal one. Only HRL-Rec gets `recommend`."""
-    if graph.config.model.type != "hrl_rec":
-        return {REPLAY: _replay(graph, None)} if graph.config.lists else {}
+    """HRL-Rec's: both forms of `recommend`, and the replay."""
     build = _traced_builder(graph)
     return {
         "recommend": _recommend(graph, build, input_sets(description)[""]),
         f"recommend{FULL_SUFFIX}": _recommend(
             graph, build, description.inputs, description.recent_items
         ),
-        REPLAY: _replay(graph, build),
+        REPLAY: replay_signature(graph, build),
     }
 
 
@@ -65,7 +65,7 @@ def replay_inputs(config: Config, layout: Layout) -> dict[str, Input]:
     return {
         name: Input(
             column=column,
-            type=features[column].type,
+            type=type_of(features[column]).reads,
             side=layout.slot(column).side,
             length=features[column].length,
         )
@@ -75,10 +75,7 @@ def replay_inputs(config: Config, layout: Layout) -> dict[str, Input]:
 
 def _traced_builder(graph: ModelGraph) -> Builder:
     """One trace serves every signature."""
-    layout, encoded = graph.encoder.layout, {}
-    for side in SIDES:
-        encoded[f"{side}_ids"] = tf.TensorSpec([None, layout.id_width(side)], tf.int32)
-        encoded[f"{side}_dense"] = tf.TensorSpec([None, layout.dense_width(side)])
+    encoded = encoded_specs(graph.encoder.layout)
     by_candidate = (tf.TensorSpec([None, None], dtype) for dtype in (tf.bool, tf.int64))
     logged = tf.TensorSpec([None, graph.model.list_length], tf.int32)
     # Zero seeds mean fresh ones. With training's seed, every replica would explore alike.
@@ -118,7 +115,7 @@ def _recommend(
     return traced(recommend, request_specs(inputs) | _EPSILON | (_RECENT if recent else {}))
 
 
-def _replay(graph: ModelGraph, build: Builder | None) -> Signature:
+def replay_signature(graph: ModelGraph, build: Builder | None) -> Signature:
     """Gives each candidate's `click` and `score`. HRL-Rec adds, for each logged slot, its own
     choice there (`slots`) and the chances of a click on that and on the logged one."""
     inputs = replay_inputs(graph.config, graph.encoder.layout)
@@ -145,7 +142,7 @@ def _replay(graph: ModelGraph, build: Builder | None) -> Signature:
     return traced(replay, request_specs(inputs) | {"logged_slots": logged})
 
 
-def _identity(graph: ModelGraph, raw: Values, shape: Shape) -> tf.Tensor:
+def _identity(graph: ModelGraph, raw: Values, shape: RequestShape) -> tf.Tensor:
     """Equal for candidates with the same item id, even a new one. One with no id is unique."""
     identity, item = -1 - tf.range(tf.cast(shape.rows("item"), tf.int64)), graph.config.data.item
     if item in raw and graph.sides[item] == "item" and raw[item].dtype == tf.string:

@@ -11,7 +11,7 @@ from rankloom.errors import InputError
 def check_lists(run: Run, ingest: Path) -> None:
     lists = run.config.lists
     assert lists is not None
-    shown = f"{scan(ingest / part for part in list_parts(ingest))} WHERE isfinite(_position)"
+    shown = scan(ingest / part for part in list_parts(ingest))
     rules = {f"lists.id: {lists.id!r} is empty": "_list IS NULL"}
     if lists.propensity:
         message = f"lists.propensity: {lists.propensity!r} is not above 0 and at most 1"
@@ -20,7 +20,7 @@ def check_lists(run: Run, ingest: Path) -> None:
     with file_connection() as connection:
 
         def first_rows(condition: str, *values: object) -> list[str]:
-            sql = f"SELECT _file, _line FROM {shown} AND {condition} ORDER BY ALL LIMIT 2"
+            sql = f"SELECT _file, _line FROM {shown} WHERE {condition} ORDER BY ALL LIMIT 2"
             found = connection.execute(sql, values).fetchall()
             return [f"{file}, row {line:,}" for file, line in found]
 

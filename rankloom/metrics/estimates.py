@@ -30,6 +30,10 @@ class Measure(BaseModel, frozen=True, ser_json_inf_nan="constants"):
         value, low, high = self.value - other.value, self.low - other.high, self.high - other.low
         return Measure(value=value, low=low, high=high)
 
+    def is_outside(self, low: float, high: float) -> bool:
+        """Whether its whole interval is."""
+        return self.low > high or self.high < low
+
     def __format__(self, sign: str) -> str:
         return f"{self.value:{sign}.4f} ± {(self.high - self.low) / 2:.4f}"
 

@@ -30,7 +30,7 @@ class Replay(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class PolicyValue:
     estimator: Estimator
     scope: Scope
     effective_sample_size: float
@@ -46,7 +46,7 @@ def effective_sample_size(weight: np.ndarray) -> float:
     return float(weight.sum() ** 2 / squares) if squares else 0.0
 
 
-def per_slot_estimates(replay: Replay) -> list[Estimate]:
+def per_slot_estimates(replay: Replay) -> list[PolicyValue]:
     shown, reward, weight, predicted_logged, predicted_policy = _zero_unshown(replay)
     size = effective_sample_size(weight)
     corrected = predicted_policy + weight * (reward - predicted_logged)
@@ -60,7 +60,7 @@ def per_slot_estimates(replay: Replay) -> list[Estimate]:
     ]
 
 
-def whole_list_estimates(replay: Replay) -> list[Estimate]:
+def whole_list_estimates(replay: Replay) -> list[PolicyValue]:
     shown, reward, weight, predicted_logged, predicted_policy = _zero_unshown(replay)
     # A list that has ended keeps its weight: it stands for users who would have left by then.
     through = np.cumprod(np.where(shown, weight, 1.0), axis=1)
@@ -83,10 +83,10 @@ def _zero_unshown(replay: Replay) -> Replay:
 
 def _estimate(
     estimator: Estimator, scope: Scope, size: float, numerator: np.ndarray, denominator: np.ndarray
-) -> Estimate:
+) -> PolicyValue:
     """The sum over columns of Σ numerator / Σ denominator."""
     if size < MIN_EFFECTIVE_SAMPLE_SIZE:
-        return Estimate(estimator, scope, size)
+        return PolicyValue(estimator, scope, size)
     totals = denominator.sum(axis=0)
     ratios = numerator.sum(axis=0) / totals
     influence = ((numerator - ratios * denominator) / totals).sum(axis=1)
@@ -94,4 +94,4 @@ def _estimate(
         float(ratios.sum()),
         float(NormalDist().inv_cdf(0.975) * np.linalg.norm(influence)),
     )
-    return Estimate(estimator, scope, size, value, value - margin, value + margin)
+    return PolicyValue(estimator, scope, size, value, value - margin, value + margin)

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.tasks import Validation
+from rankloom.models.tasks import ExpertUtilisation, Validation
 
 Batch = Mapping[str, tf.Tensor]
 
@@ -18,6 +18,19 @@ class Learner(keras.Model):
     def table(self) -> tf.Variable:
         """The embedding table, which gets sparse updates."""
         raise NotImplementedError
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        """Each under the shortest path of attributes to it, such as `members/0/towers/1/…/bias`.
+
+        They are stored by these names, so renaming an attribute on the way needs a migration.
+        """
+        paths, queue = {id(self): ""}, [self]
+        for parent in queue:
+            for name, child in tf.train.TrackableView.children(parent).items():
+                if id(child) not in paths:
+                    paths[id(child)] = f"{paths[id(parent)]}/{name}".lstrip("/")
+                    queue.append(child)
+        return {paths[id(weight)]: weight for weight in self.weights}
 
     def batch_loss(self, batch: Batch, epoch: tf.Tensor) -> tf.Tensor:
         """Returns the mean loss of a training batch. `epoch` is a float32 scalar, from 0."""
@@ -31,4 +44,8 @@ class Learner(keras.Model):
         raise NotImplementedError
 
     def summarise(self, sums: Mapping[str, np.ndarray]) -> Validation:
+        raise NotImplementedError
+
+    def expert_utilisation(self, encoded: Batch) -> ExpertUtilisation:
+        """How much each gate uses each expert on these rows."""
         raise NotImplementedError

@@ -19,10 +19,10 @@ def decayed_weights(tasks: Sequence[TaskSpec], epoch: tf.Tensor) -> tf.Tensor:
 class Uncertainty(keras.layers.Layer):
     """`exp(−s_k) L_k + s_k / 2`, with s learned and squared errors halved (Kendall, 2018)."""
 
-    def __init__(self, binary: np.ndarray) -> None:
+    def __init__(self, likelihood_scales: Sequence[float]) -> None:
         super().__init__()
-        self.scale = np.where(binary, 1.0, 0.5).astype(np.float32)
-        self.log_variance = self.add_weight("log_variance", binary.shape, initializer="zeros")
+        self.scale = np.array(likelihood_scales, np.float32)
+        self.log_variance = self.add_weight("log_variance", self.scale.shape, initializer="zeros")
 
     def call(self, losses: tf.Tensor) -> tf.Tensor:
         weighted = tf.exp(-self.log_variance) * self.scale * losses + self.log_variance / 2

@@ -1,13 +1,13 @@
 """Sparse Adagrad for the embedding table and Adam for all other weights."""
 
 import functools
-from typing import Any
 
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
 from rankloom.config.training import Training
+from rankloom.internals import SparseAdagrad
 from rankloom.models.learner import Learner
 
 FIRST_ACCUMULATOR = 1e-3
@@ -16,20 +16,18 @@ USUAL_BATCH = 1024
 """In a larger batch each row has less of the mean loss, which would slow all but the common ids."""
 
 
-class RowAdagrad(keras.optimizers.legacy.Adagrad):
+class RowAdagrad(SparseAdagrad):
     """Keras's Adagrad, with quicker ops for a table whose rows are short and often repeated."""
 
-    def _resource_apply_sparse_duplicate_indices(
-        self, grad: tf.Tensor, table: tf.Variable, indices: tf.Tensor, **_: Any
-    ) -> tf.Operation:
-        rows, row_of = tf.unique(indices, tf.int64)
-        count = tf.size(indices, tf.int64)
+    def apply_rows(self, table: tf.Variable, rows: tf.Tensor, gradient: tf.Tensor) -> tf.Operation:
+        count = tf.size(rows, tf.int64)
+        rows, row_of = tf.unique(rows, tf.int64)
         # A product with a sparse matrix of ones takes a third of the time of a segment sum.
         total = tf.raw_ops.SparseTensorDenseMatMul(
             a_indices=tf.stack([row_of, tf.range(count)], 1),
             a_values=tf.ones([count]),
             a_shape=[tf.size(rows, tf.int64), count],
-            b=grad,
+            b=gradient,
         )
         accumulator = self.get_slot(table, "accumulator")
         squares = tf.gather(accumulator, rows) + tf.square(total)
@@ -46,21 +44,30 @@ class Optimiser:
     """Holds all its state from the start, so that a warm start can fill it in before `fit`."""
 
     def __init__(self, model: Learner, training: Training) -> None:
-        dense = [weight for weight in model.trainable_weights if weight is not model.table]
-        self._weights = [model.table, *dense]
+        trained = {weight.ref() for weight in model.trainable_weights} - {model.table.ref()}
+        dense = {name: w for name, w in model.named_weights().items() if w.ref() in trained}
+        self._weights = [model.table, *dense.values()]
         # The legacy classes update a variable with one fused op; their successors take a dozen.
         adagrad = RowAdagrad(training.embedding_learning_rate)
         adam = keras.optimizers.legacy.Adam(training.learning_rate)
         with model.distribute_strategy.scope():
             self._composite = tfrs.experimental.optimizers.CompositeOptimizer(
-                [(adagrad, lambda: [model.table]), (adam, lambda: dense)]
+                [(adagrad, lambda: [model.table]), (adam, lambda: list(dense.values()))]
             )
             first = keras.initializers.Constant(FIRST_ACCUMULATOR)
             self.table_state: tf.Variable = adagrad.add_slot(model.table, "accumulator", first)
             """Adagrad's sums of squared gradients, with the table's shape and rows."""
-            moments = [adam.add_slot(weight, name) for weight in dense for name in ("m", "v")]
-            self.dense_state: list[tf.Variable] = [adam.iterations, *moments]
-            """Adam's step count and moments, in the order of the model's weights."""
+            moments = {
+                f"{name}/{moment}": adam.add_slot(weight, moment)
+                for name, weight in dense.items()
+                for moment in ("m", "v")
+            }
+            self.state: dict[str, tf.Variable] = {
+                "table/accumulator": self.table_state,
+                "iterations": adam.iterations,
+                **moments,
+            }
+            """By the names that it is stored under."""
             # Reading these makes their variables. Otherwise the step is traced twice.
             _ = adagrad.iterations, adagrad.learning_rate, adam.learning_rate
 

@@ -9,17 +9,16 @@ import tf_keras as keras
 
 from rankloom.config.model import Model
 from rankloom.config.training import Training
-from rankloom.models.features.embedding import Encoded, FeatureVectors
-from rankloom.models.features.layout import SIDES, Layout
-from rankloom.models.layers.dense import Rows, Space, joined
-from rankloom.models.layers.experts import Gate
+from rankloom.internals import seeded_initializers
+from rankloom.models.features.embedding import Encoded, FeatureVectors, encoded_specs
+from rankloom.models.features.layout import Layout
+from rankloom.models.layers.dense import Space, Vectors, joined
+from rankloom.models.layers.experts import ExpertGate
 from rankloom.models.learner import Batch, Learner
 from rankloom.models.loss_weights import Uncertainty, decayed_weights, pareto_weights
-from rankloom.models.measures import summarise_tasks, task_sums
+from rankloom.models.losses import space_weights
 from rankloom.models.multitask import Architecture, architecture_of
-from rankloom.models.tasks import TaskSpec, Validation
-
-__all__ = ["Ranker", "TaskSpec"]
+from rankloom.models.tasks import ExpertUtilisation, ExpertWeight, TaskSpec, Validation
 
 CROSS_RANK = 64
 SKIP_ROWS_BELOW = 0.8
@@ -34,22 +33,26 @@ class Ranker(Learner):
         self, layout: Layout, tasks: Sequence[TaskSpec], model: Model, training: Training
     ) -> None:
         super().__init__()
-        keras.utils.set_random_seed(training.seed)
         self.tasks, self.model, self.settings = tuple(tasks), model, training
-        architecture = architecture_of(model)
-        views = architecture.view_count(len(tasks)) * model.members
+        with seeded_initializers(training.seed):
+            self._create(layout)
+
+    def _create(self, layout: Layout) -> None:
+        model, architecture = self.model, architecture_of(self.model)
+        views = architecture.view_count(len(self.tasks)) * model.members
         self.features = FeatureVectors(layout, model.embedding_dim, views, model.id_dropout)
         self.crosses = [
             [tfrs.layers.dcn.Cross(CROSS_RANK) for _ in range(model.cross_layers)]
             for _ in range(views)
         ]
-        self.members = [architecture(tasks, model) for _ in range(model.members)]
-        self.targets = self.members[0].targets
-        if training.loss_weights == "uncertainty":
-            self.uncertainty = Uncertainty(self.targets.binary)
+        columns = self.features.columns()
+        self.members = [architecture(self.tasks, model, columns) for _ in range(model.members)]
+        self.heads = self.members[0].heads
+        if self.settings.loss_weights == "uncertainty":
+            self.uncertainty = Uncertainty([head.likelihood_scale for head in self.heads.of_task])
         # One eager row creates the variables, in far less time than a trace would.
-        row = {f"{side}_ids": tf.zeros([1, layout.id_width(side)], tf.int32) for side in SIDES}
-        self(row | {f"{side}_dense": tf.zeros([1, layout.dense_width(side)]) for side in SIDES})
+        specs = encoded_specs(layout).items()
+        self({name: tf.zeros([1, spec.shape[1]], spec.dtype) for name, spec in specs})
 
     @property
     def table(self) -> tf.Variable:
@@ -76,22 +79,22 @@ class Ranker(Learner):
         return total - tf.stop_gradient(total * (1 - 1 / len(losses)))
 
     def measure(self, batch: Batch) -> dict[str, tf.Tensor]:
-        return task_sums(self.targets, self(batch), batch)
+        return self.heads.measure(self(batch), batch["labels"], space_weights(batch))
 
     def summarise(self, sums: Mapping[str, np.ndarray]) -> Validation:
-        return summarise_tasks(self.tasks, sums)
+        return self.heads.summarise(sums)
 
-    def expert_utilisation(self, encoded: Encoded) -> dict[str, dict[str, dict[str, float]]]:
-        """Returns `{gate: {expert: {"mean": …, "std": …}}}` over the rows, for the first member."""
+    def expert_utilisation(self, encoded: Encoded) -> ExpertUtilisation:
+        """Of the first member, over these rows."""
         utilisation = {}
 
-        def record(gate: Gate, weights: tf.Tensor) -> None:
+        def record(gate: ExpertGate, weights: tf.Tensor) -> None:
             utilisation[gate.label] = {
-                expert: {"mean": float(column.mean()), "std": float(column.std())}
+                expert: ExpertWeight(mean=column.mean(), std=column.std())
                 for expert, column in zip(gate.expert_labels, weights.numpy().T, strict=True)
             }
 
-        gates = [layer for layer in self.members[0].submodules if isinstance(layer, Gate)]
+        gates = [layer for layer in self.members[0].submodules if isinstance(layer, ExpertGate)]
         for gate in gates:
             gate.observer = record
         try:
@@ -103,13 +106,15 @@ class Ranker(Learner):
 
     def _members_with_views(
         self, encoded: Encoded, training: bool, flat: bool = False
-    ) -> list[tuple[Architecture, list[Rows]]]:
+    ) -> list[tuple[Architecture, list[Vectors]]]:
         plain = self.features(encoded, training=training, flat=flat)
         views = [self._prepare(x, c, training) for x, c in zip(plain, self.crosses, strict=True)]
         count = len(self.members)
         return [(member, views[index::count]) for index, member in enumerate(self.members)]
 
-    def _prepare(self, rows: Rows, crosses: Sequence[keras.layers.Layer], training: bool) -> Rows:
+    def _prepare(
+        self, rows: Vectors, crosses: Sequence[keras.layers.Layer], training: bool
+    ) -> Vectors:
         if not training and not crosses:
             return rows
         first = rows = joined(rows)

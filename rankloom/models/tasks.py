@@ -1,13 +1,11 @@
-"""What a model knows of each task."""
-
-from typing import Literal
+"""What a model is told of each task, and what it reports. Reading these loads no TensorFlow."""
 
 from pydantic import BaseModel
 
 
 class TaskSpec(BaseModel, frozen=True):
     name: str
-    kind: Literal["binary", "regression"] = "binary"
+    kind: str = "binary"
     parents: tuple[str, ...] = ()
     weight: float = 1.0
     decay: float = 1.0
@@ -27,3 +25,14 @@ class Validation(BaseModel, frozen=True):
     """What early stopping minimises."""
     tasks: dict[str, dict[str, float | None]] = {}
     """Each task's measures by name. One that the rows cannot give is None."""
+
+
+class ExpertWeight(BaseModel, frozen=True):
+    """What one gate gives one expert, over a sample of rows."""
+
+    mean: float
+    std: float
+
+
+ExpertUtilisation = dict[str, dict[str, ExpertWeight]]
+"""By gate and expert."""

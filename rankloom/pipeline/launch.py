@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from rankloom.artifacts.check import DayHeldBack
-from rankloom.artifacts.identity import run_key, screening_key
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
 from rankloom.artifacts.outcome import Outcome, known_outcome, pushed
@@ -30,9 +30,9 @@ def launch(run: Run, orchestrate: Orchestrator) -> Outcome:
 
 
 def _up_to_date(run: Run) -> Outcome | None:
-    files = data_digest(run)
-    is_screened = ledger_of(run).screened == screening_key(run, files)
-    return known_outcome(Store(run.serving_folder), run_key(run, files)) if is_screened else None
+    identity = Identity.of(run, data_digest(run))
+    is_screened = ledger_of(run).screened == identity.screening
+    return known_outcome(Store(run.serving_folder), identity) if is_screened else None
 
 
 def _finish(run: Run, orchestrate: Orchestrator, folders: Folders) -> Outcome:
@@ -74,7 +74,7 @@ def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
         record.verdict = Verdict(passed=False, live_version=before, metrics={}, checks=hold.checks)
     except Exception as error:
         live = store.live() if store.live_version() != before else None
-        is_ours = live and live.keys.run == run_key(run, live.data.data_digest)
+        is_ours = live and live.is_result_of(Identity.of(run, live.data.data_digest))
         if not (live and is_ours and live.created > record.started):
             record.status, record.message = "failed", str(error)
             with contextlib.suppress(OSError):  # The disk may be full.

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rankloom.artifacts.findings import Findings
-from rankloom.artifacts.identity import screening_key
+from rankloom.artifacts.identity import Identity, Stage, code_digest, settings_for
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
 from rankloom.artifacts.records import Record
-from rankloom.artifacts.run import Run, code_digest
+from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
@@ -25,15 +25,24 @@ from rankloom.rows.logs import data_digest
 
 @dataclass(frozen=True)
 class Step:
+    """One step of the pipeline: the function `components.NAME.step.NAME(run, output, **inputs)`.
+
+    It reads its inputs' folders and fills `output`. Its result is reused for as long as its
+    settings, its inputs and what it `watches` stay the same.
+    """
+
     name: str
     inputs: tuple[str, ...]
     """The earlier steps whose folders it reads."""
-    narrow: Callable[[Run], Run]
-    """Takes out the settings that it must not depend on, so that they do not rerun it."""
+    stage: Stage
+    """Decides which settings it is shown. The others cannot rerun it."""
     summary: type[Record] | None = None
     watches: Callable[[Run], object] = lambda run: None
     """Whatever else, outside the pipeline, its result depends on."""
     is_cached: bool = True
+
+    def narrow(self, run: Run) -> Run:
+        return run.with_config(settings_for(self.stage, run.config))
 
     def stamp(self, run: Run) -> str:
         return repr((code_digest(), self.watches(run)))
@@ -64,7 +73,7 @@ class Step:
 def _files(run: Run) -> object:
     """With the ledger's decisions, which change what the same files give."""
     files = data_digest(run)
-    return files, ledger_of(run).revision_for(screening_key(run, files))
+    return files, ledger_of(run).revision_for(Identity.of(run, files).screening)
 
 
 def _origins(run: Run) -> object:
@@ -76,38 +85,38 @@ def _origins(run: Run) -> object:
 def _live(run: Run) -> object:
     store = Store(run.serving_folder)
     live, version = store.live(), store.live_version()
-    return version and (version, live and live.keys.model, store.damage(version))
+    return version and (version, live and live.identity.answers, store.damage(version))
 
 
 STEPS = (
-    Step("ingest", (), Run.for_data, IngestSummary, _files),
-    Step("sample_space", ("ingest",), Run.for_data, SpaceSummary),
-    Step("validate", ("ingest", "sample_space"), Run.for_data, Findings),
-    Step("features", ("ingest", "sample_space"), Run.for_data),
+    Step("ingest", (), "rows", IngestSummary, _files),
+    Step("sample_space", ("ingest",), "rows", SpaceSummary),
+    Step("validate", ("ingest", "sample_space"), "rows", Findings),
+    Step("features", ("ingest", "sample_space"), "rows"),
     Step(
         "train",
         ("ingest", "sample_space", "validate", "features"),
-        lambda run: run.without("score", "gate"),
+        "weights",
         TrainSummary,
         _origins,
     ),
     Step(
         "export",
         ("ingest", "features", "train"),
-        lambda run: run.without("gate"),
+        "export",
         watches=lambda run: Store(run.serving_folder).input_names(),
     ),
     Step(
         "evaluate",
         ("ingest", "sample_space", "features", "export"),
-        lambda run: run,
+        "verdict",
         Verdict,
         _live,
     ),
     Step(
         "push",
         ("ingest", "sample_space", "validate", "train", "export", "evaluate"),
-        lambda run: run,
+        "verdict",
         is_cached=False,
     ),
 )

@@ -3,12 +3,13 @@
 import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankloom.artifacts.manifest import EXTRAS, Manifest
+from rankloom.artifacts.manifest import Manifest
 from rankloom.config.data import Read
 from rankloom.console import say
 from rankloom.data.files import find_files
@@ -18,7 +19,7 @@ from rankloom.rows.cache import ParsedFile, parse_files
 from rankloom.rows.history import timeline_keys
 from rankloom.rows.log_rows import grouped, pieces_of, read_pieces
 from rankloom.rows.logs import absent_columns
-from rankloom.rows.parse import Request
+from rankloom.rows.parse import ParseRequest
 from rankloom.rows.schema import RowSchema, has_column, unknown_column
 from rankloom.rows.scoring import Scorer
 from rankloom.rows.sources import Source, columns_in, input_sources, time_source
@@ -27,35 +28,32 @@ from rankloom.serving.session import LoadedModel
 
 class BatchScorer:
     def __init__(self, version: Path) -> None:
-        path = version / Manifest.file_name
-        self.manifest = Manifest.parse(path.read_bytes(), str(version))
-        self.config, self._extras = self.manifest.config, version / EXTRAS
-        self.model = LoadedModel(version)
+        self.manifest = Manifest.load(version)
+        self.config, self.model = self.manifest.config, LoadedModel(version)
+        self._scorer = Scorer.of_version(self.model, self.manifest, version)
         inputs = {spec.column for spec in self.model.description.inputs.values()}
         self._sources = {n: s for n, s in input_sources(self.config).items() if n in inputs}
 
     def score_files(
         self, globs: Sequence[str], read: Read | None = None, latest: bool = False
     ) -> Iterator[pa.Table]:
-        """A column a task, and `score`, in input order. `latest` scores as the endpoint would."""
+        """A column per task, and `score`, in input order. `latest` scores as the endpoint would."""
         config = self.config
         is_dated = timeline_keys(config) or any(table.time for table in config.data.tables.values())
         time = time_source(config) if is_dated and not latest else None
         columns = columns_in([*self._sources.values(), *filter(None, [time])])
         files = find_files(globs, ".", read or config.data.read, "logs")
         with tempfile.TemporaryDirectory(prefix="rankloom-") as scratch:
-            requests = [Request(file, columns) for file in files]
+            requests = [ParseRequest(file, columns) for file in files]
             parsed = parse_files(requests, Path(scratch), InProcess())
-            folders = self._extras / "tables", self._extras / "history"
-            schema, last_day = self._schema_for(parsed, time), self.manifest.data.last_day
-            scorer = Scorer(self.model, config, schema, *folders, last_day)
+            scorer = replace(self._scorer, schema=self._schema_for(parsed, time))
             for pieces in grouped(pieces_of(parsed)):
                 rows = read_pieces(pieces, columns)
                 rows = scorer.rows(rows, None if time else scorer.snapshot_time(len(rows)))
                 yield pa.table(scorer.serve(rows, self._sources))
 
     def _schema_for(self, files: list[ParsedFile], time: Source | None) -> RowSchema:
-        schema, tables = RowSchema.load(self._extras).widened(files), self.config.data.tables
+        schema, tables = self._scorer.schema.widened(files), self.config.data.tables
         schema.tables = {column: t for column, t in schema.tables.items() if tables[t].bundle}
         filled = [file for file in files if file.parsed.rows]
         if not filled:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import duckdb
 
-from rankloom.artifacts.run import code_digest
+from rankloom.artifacts.identity import code_digest
 from rankloom.config.root import digest
 from rankloom.data.checksums import find_damage, seal
 from rankloom.data.files import File, content_digest
 from rankloom.data.parallel import Workers
 from rankloom.data.spans import cut_into_spans
 from rankloom.errors import FileError, InputError, lack_of_room
-from rankloom.rows.parse import Parsed, Request, parse_file
+from rankloom.rows.parse import Parsed, ParseRequest, parse_file
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class ParsedFile:
     parsed: Parsed
 
 
-def parse_files(requests: Sequence[Request], cache: Path, workers: Workers) -> list[ParsedFile]:
+def parse_files(
+    requests: Sequence[ParseRequest], cache: Path, workers: Workers
+) -> list[ParsedFile]:
     return all_parsed(try_parsing(requests, cache, workers))
 
 
@@ -37,7 +39,7 @@ def all_parsed(files: Sequence[ParsedFile | FileError]) -> list[ParsedFile]:
 
 
 def try_parsing(
-    requests: Sequence[Request], cache: Path, workers: Workers
+    requests: Sequence[ParseRequest], cache: Path, workers: Workers
 ) -> list[ParsedFile | FileError]:
     """A file that cannot be read gives its error. A damaged entry of the cache is made again."""
     folders = [cache / "parsed" / _cache_key(request, cache) for request in requests]
@@ -67,7 +69,7 @@ def try_parsing(
     ]
 
 
-def _cache_key(request: Request, cache: Path) -> str:
+def _cache_key(request: ParseRequest, cache: Path) -> str:
     file = request.file
     return digest(
         file.url if request.limit else content_digest(file, cache / "digests"),
@@ -77,12 +79,12 @@ def _cache_key(request: Request, cache: Path) -> str:
     )
 
 
-def _spans(request: Request) -> list[Request]:
+def _spans(request: ParseRequest) -> list[ParseRequest]:
     files = [request.file] if request.limit else cut_into_spans(request.file, request.wanted)
     return [replace(request, file=file) for file in files]
 
 
-def _parse(job: tuple[Path, Request]) -> str | None:
+def _parse(job: tuple[Path, ParseRequest]) -> str | None:
     """Returns what is wrong with the file, if anything."""
     folder, request = job
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
@@ -108,8 +110,8 @@ def _merge(spans: Sequence[Path], folder: Path) -> None:
         whole.columns = list(dict.fromkeys(whole.columns + part.columns))
         whole.blank_rows += part.blank_rows
         whole.add_days(part.days)
-        for name, sightings in part.sightings.items():
-            whole.sightings.setdefault(name, []).extend(sightings)
+        for name, type_examples in part.type_examples.items():
+            whole.type_examples.setdefault(name, []).extend(type_examples)
         for shard in part.shards:
             moved = shard.model_copy(update={"first_row": whole.rows})
             (span / shard.file_name).rename(first / moved.file_name)

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.tensors import Tensors
-from rankloom.models.features.encoder import Block, Encoder, joined
+from rankloom.models.features.encoder import Block, Encoder, merged
 from rankloom.models.features.layout import SIDES
+from rankloom.models.features.types import type_named
 
 
 def encode_columns(encoder: Encoder, rows: pa.Table, names: Collection[str]) -> Block:
@@ -16,13 +17,13 @@ def encode_columns(encoder: Encoder, rows: pa.Table, names: Collection[str]) -> 
     for slot in encoder.layout.slots:
         if slot.name not in names:
             continue
-        if slot.kind in ("number", "vector"):
-            numeric[slot.name] = tf.constant(as_array(rows[slot.name], slot.dense_columns))
+        if not type_named(slot.kind).is_text:
+            numeric[slot.name] = tf.constant(as_array(rows[slot.name], slot.length))
         else:
             texts, places = distinct_texts(rows[slot.name])
             slots, ids, dense = encoder.encode({slot.name: tf.constant(texts, tf.string)})
             blocks.append(Block(slots, tf.gather(ids, places), tf.gather(dense, places)))
-    return joined([*blocks, encoder.encode(numeric)] if numeric else blocks)
+    return merged([*blocks, encoder.encode(numeric)] if numeric else blocks)
 
 
 def encode_rows(encoder: Encoder, rows: pa.Table) -> Tensors:

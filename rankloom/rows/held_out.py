@@ -1,7 +1,7 @@
 """The rows that models are judged on, with the few columns that metrics need."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,12 +14,13 @@ from rankloom.artifacts.verdict import NEW, SlicedMetrics
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import distinct_texts
-from rankloom.data.parts import list_parts, read_part
+from rankloom.data.parts import SPLITS, list_parts, read_part
 from rankloom.metrics.ranking import Ranked
-from rankloom.metrics.tasks import Scored, TaskMetrics
+from rankloom.metrics.tasks import TaskMetrics, TaskPredictions
+from rankloom.models.heads import head_of
 from rankloom.rows.columns import label_column, mask_column, task_columns
 from rankloom.rows.sampling import judged_share, sampled
-from rankloom.rows.scoring import Predictions
+from rankloom.rows.scoring import Outputs
 
 MAX_SLICE_VALUES = 20
 INFLUENCE_ROWS = 100_000
@@ -43,22 +44,29 @@ class JudgedRows:
     def share(self) -> float:
         days = {day for found in self.data.judged_days.values() for day in found}
         others = sum(map(self.data.rows_of, days - self.data.days["test"].keys()))
-        return 1.0 if self.is_whole else judged_share(self.data.rows["test"] + others)
+        return 1.0 if self.is_whole else judged_share(self.data.shown("test") + others)
 
     def parts(self, *folders: Path, columns: Iterable[str] | None = None) -> Iterator[pa.Table]:
         """The same rows in the same order at each call. `_is_held_out` marks the split's own."""
+        return (self._read(part, folders, columns) for part in self._sizes)
+
+    def largest_part(self) -> pa.Table:
+        return self._read(max(self._sizes, key=self._sizes.__getitem__), (), None)
+
+    @functools.cached_property
+    def _sizes(self) -> dict[str, int]:
+        """The parts that have judged rows, and how many."""
+        parts = list_parts(self.ingest, SPLITS if self.withheld else [self.split])
+        return {part: size for part in parts if (size := len(self._read(part, (), ())))}
+
+    def _read(self, part: str, folders: Sequence[Path], columns: Iterable[str] | None) -> pa.Table:
         columns = None if columns is None else [*columns, "_user", "_day", "_line"]
-        days = sorted({day for found in self.withheld.values() for day in found})
-        for part in list_parts(self.ingest) if days else list_parts(self.ingest, [self.split]):
-            is_own, keep = Path(part).parent.name == self.split, None
-            if not is_own:
-                keep = np.isin(read_part(part, self.ingest, columns=["_day"])["_day"], days)
-                if not keep.any():
-                    continue
-            rows = read_part(part, self.ingest, *folders, columns=columns)
-            rows = sampled(rows if keep is None else rows.filter(keep), part, self.share)
-            if len(rows):
-                yield rows.append_column("_is_held_out", pa.repeat(is_own, len(rows)))
+        rows = read_part(part, self.ingest, *folders, columns=columns)
+        if not (is_own := Path(part).parent.name == self.split):
+            days = [day for found in self.withheld.values() for day in found]
+            rows = rows.filter(np.isin(rows["_day"], days))
+        rows = sampled(rows, part, self.share)
+        return rows.append_column("_is_held_out", pa.repeat(is_own, len(rows)))
 
 
 @dataclass
@@ -94,6 +102,9 @@ class HeldOut:
         numbers = distinct_texts(self.columns[named[0]])[1].astype(np.int64) * (days.max() + 1)
         return np.where(self.columns[named[0]].is_valid().to_numpy(), numbers + days, -1)
 
+    def judged_as(self, task: str) -> type[TaskPredictions]:
+        return head_of(self.config.tasks[task].kind).metrics
+
     def space(self, task: str) -> np.ndarray:
         days = self.withheld.get(task)
         is_judged = np.isin(self.days, days) if days else self.columns["_is_held_out"].to_numpy()
@@ -101,30 +112,27 @@ class HeldOut:
         return is_judged & is_labelled & (self.columns["_weight"].to_numpy() > 0)
 
     def scored(
-        self, task: str, predictions: Predictions, among: np.ndarray | bool = True
-    ) -> Scored:
+        self, task: str, predictions: Outputs, among: np.ndarray | bool = True
+    ) -> TaskPredictions:
         labels, weights = (
             self.columns[name].to_numpy() for name in (label_column(task), "_weight")
         )
-        is_binary = self.config.tasks[task].kind == "binary"
-        every_row = Scored(is_binary, labels, predictions[task], weights, self.users)
+        every_row = self.judged_as(task)(labels, predictions[task], weights, self.users)
         return every_row.where(self.space(task) & among)
 
-    def ranked(
-        self, task: str, predictions: Predictions, among: np.ndarray | bool = True
-    ) -> Ranked:
+    def ranked(self, task: str, predictions: Outputs, among: np.ndarray | bool = True) -> Ranked:
         """The score's order, judged by one task's labels."""
         requests = np.full(len(self.columns), -1) if self.requests is None else self.requests
         keep = self.space(task) & among & (requests >= 0)
         return Ranked.of(
-            self.config.tasks[task].kind == "binary",
+            self.judged_as(task).is_binary,
             self.columns[label_column(task)].to_numpy()[keep],
             predictions["score"][keep],
             requests[keep],
             None if self.users is None else self.users[keep],
         )
 
-    def influence(self, predictions: Predictions) -> dict[str, float]:
+    def influence(self, predictions: Outputs) -> dict[str, float]:
         """By task: the squared rank correlation of the score with its prediction, in a request."""
         scores, found = predictions["score"][:INFLUENCE_ROWS], {}
         named = (
@@ -136,11 +144,11 @@ class HeldOut:
         return found
 
     def by_task(
-        self, predictions: Predictions, among: np.ndarray | bool = True
-    ) -> dict[str, Scored]:
+        self, predictions: Outputs, among: np.ndarray | bool = True
+    ) -> dict[str, TaskPredictions]:
         return {task: self.scored(task, predictions, among) for task in self.config.tasks}
 
-    def metrics(self, predictions: Predictions) -> dict[str, TaskMetrics]:
+    def metrics(self, predictions: Outputs) -> dict[str, TaskMetrics]:
         k, confidence = self.config.evaluation.top_k, self.config.gate.confidence
         return {
             task: scored.summary().model_copy(
@@ -150,7 +158,7 @@ class HeldOut:
         }
 
     def sliced_metrics(
-        self, predictions: Predictions, newcomers: Mapping[str, np.ndarray]
+        self, predictions: Outputs, newcomers: Mapping[str, np.ndarray]
     ) -> SlicedMetrics:
         found: SlicedMetrics = {}
         for column, value, among in [*self.slices(), *((NEW, *pair) for pair in newcomers.items())]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.run import Run
@@ -55,10 +54,8 @@ def _scatter(
     config: Config, ingest: Path, sample_space: Path, events: Path, partitions: int, part: str
 ) -> None:
     columns = [*lookup_keys(config), *task_columns(config.tasks)]
-    columns += ["_day", "_time", "_line", "_user", "_item", "_position"]
+    columns += ["_day", "_time", "_line", "_user", "_item"]
     rows = read_part(part, ingest, sample_space, columns=columns)
-    if config.lists:
-        rows = rows.filter(pc.is_finite(rows["_position"]))
     labels, masks = stacked(rows, config.tasks)
     for name, key in timeline_keys(config).items():
         if name == _RECENT:

@@ -8,8 +8,9 @@ import pyarrow as pa
 from rankloom.config.tasks import Task
 from rankloom.data.values import NUMBER
 from rankloom.errors import InputError
+from rankloom.models.heads import head_of
 from rankloom.rows.columns import label_column, mask_column
-from rankloom.rows.log_rows import Rows, place_of
+from rankloom.rows.log_rows import LogRows, place_of
 from rankloom.rows.sources import derived
 
 
@@ -34,21 +35,18 @@ def for_training(
 
 
 def label_rows(
-    rows: Rows, last_day: int | None = None, left_out: Mapping[str, list[int]] | None = None
+    rows: LogRows, last_day: int | None = None, left_out: Mapping[str, list[int]] | None = None
 ) -> pa.Table:
     """`_weight`, and each task's label and mask. Labels count as mature if there is no last day.
 
     `left_out` has, by task, the days that are outside its space.
     """
     config, table = rows.config, rows.parsed
-    shown = (
-        np.isfinite(table["_position"].to_numpy()) if config.lists else np.ones(len(table), bool)
-    )
     columns = {"_weight": _row_weights(rows, config.data.weight)}
     for name, task in config.tasks.items():
-        eligible = shown
+        eligible = np.ones(len(table), bool)
         if task.matures_after and last_day is not None:
-            eligible = shown & (table["_day"].to_numpy() + task.matures_after <= last_day)
+            eligible &= table["_day"].to_numpy() + task.matures_after <= last_day
         if days := (left_out or {}).get(name):
             eligible = eligible & ~np.isin(table["_day"], days)
         columns[label_column(name)], columns[mask_column(name)] = _label_and_mask(
@@ -58,7 +56,7 @@ def label_rows(
 
 
 def _label_and_mask(
-    rows: Rows, name: str, task: Task, eligible: np.ndarray
+    rows: LogRows, name: str, task: Task, eligible: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     mask = eligible.copy()
     if task.space:
@@ -71,16 +69,16 @@ def _label_and_mask(
     if not np.isfinite(found).all():
         advice = "Narrow the task's space, as in `space: duration > 0`."
         raise _bad(f"tasks.{name}.label", inside, found, ~np.isfinite(found), "finite", advice)
-    if task.kind == "binary" and (is_bad := (found != 0) & (found != 1)).any():
-        advice = "Compare it with something, as in `x > 0`, or set `kind: regression`."
-        raise _bad(f"tasks.{name}.label", inside, found, is_bad, "0 or 1", advice)
+    head = head_of(task.kind)
+    if (is_bad := head.invalid_labels(found) & values.is_valid().to_numpy()).any():
+        raise _bad(f"tasks.{name}.label", inside, found, is_bad, head.label_rule, head.label_advice)
     label = np.zeros(len(mask), np.float32)
     label[mask] = found
     mask[mask] = values.is_valid().to_numpy()
     return label, mask
 
 
-def _row_weights(rows: Rows, sql: str | None) -> np.ndarray:
+def _row_weights(rows: LogRows, sql: str | None) -> np.ndarray:
     if sql is None:
         return np.ones(len(rows.parsed), np.float32)
     weights = rows.value(derived("data.weight", sql, NUMBER)).to_numpy()
@@ -91,7 +89,7 @@ def _row_weights(rows: Rows, sql: str | None) -> np.ndarray:
 
 
 def _bad(
-    setting: str, rows: Rows, values: np.ndarray, is_bad: np.ndarray, rule: str, advice: str
+    setting: str, rows: LogRows, values: np.ndarray, is_bad: np.ndarray, rule: str, advice: str
 ) -> InputError:
     place = place_of(rows.parsed, is_bad)
     return InputError(

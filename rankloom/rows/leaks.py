@@ -10,6 +10,8 @@ from rankloom.data.arrays import coarse_codes
 from rankloom.data.values import joined_key
 from rankloom.errors import InputError
 from rankloom.metrics.leaks import KeySums, knows_the_noise, lone_power
+from rankloom.models.features.types import type_of
+from rankloom.models.heads import head_of
 from rankloom.rows.labels import stacked
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import input_sources
@@ -18,7 +20,7 @@ from rankloom.rows.sources import input_sources
 def check_leaks(config: Config, sample: pa.Table) -> None:
     """No feature, and no key of the history, may nearly decide a label by itself."""
     labels, masks = stacked(sample, config.tasks)
-    suspects = [[name] for name, f in config.features.by_name.items() if f.type != "vector"]
+    suspects = [[name] for name, f in config.features.by_name.items() if type_of(f).is_scalar]
     for key in config.history.rates:
         suspects += [
             names for names in (*([column] for column in key), key) if names not in suspects
@@ -31,7 +33,9 @@ def check_leaks(config: Config, sample: pa.Table) -> None:
         codes = coarse_codes(joined_key(values) if len(values) > 1 else values[0])
         for index, (task_name, task) in enumerate(config.tasks.items()):
             mask = masks[:, index]
-            power = lone_power(codes[mask], labels[mask, index], task.kind == "binary")
+            power = lone_power(
+                codes[mask], labels[mask, index], head_of(task.kind).metrics.is_binary
+            )
             if power and power.is_leak:
                 leaks.setdefault(names[-1], f"{'+'.join(names)!r} alone gives {task_name} {power}")
     if leaks:
@@ -50,7 +54,7 @@ def table_features(
         name: table
         for name, source in input_sources(config).items()
         if (table := schema.table_of(source)) and not config.data.tables[table].time
-        if name in features.keys() - skipped and features[name].type in ("id", "number")
+        if name in features.keys() - skipped and type_of(features[name]).reads in ("id", "number")
     }
 
 

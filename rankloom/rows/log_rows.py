@@ -17,12 +17,12 @@ from rankloom.data.joins import match_rows
 from rankloom.data.periods import Period
 from rankloom.data.sql import blaming
 from rankloom.data.types import as_timestamp
-from rankloom.data.values import ID, Column, form_of, joined_key
+from rankloom.data.values import ID, Column, joined_key
 from rankloom.errors import InputError
 from rankloom.rows.cache import ParsedFile
 from rankloom.rows.parse import SHARD_BYTES, SHARD_ROWS, Shard
 from rankloom.rows.schema import RowSchema
-from rankloom.rows.sources import Source, filter_source, row_sources, time_source
+from rankloom.rows.sources import Source, filter_source, form_of, row_sources, time_source
 
 
 class Piece(NamedTuple):
@@ -66,9 +66,8 @@ def read_pieces(pieces: Sequence[Piece], columns: Iterable[Column]) -> pa.Table:
 
 
 def with_crosses(config: Config, rows: pa.Table) -> pa.Table:
-    for name, feature in config.features.by_name.items():
-        if feature.type == "cross":
-            rows = rows.append_column(name, joined_key([rows[part] for part in feature.of]))
+    for name, parts in config.features.crosses.items():
+        rows = rows.append_column(name, joined_key([rows[part] for part in parts]))
     return rows
 
 
@@ -89,7 +88,7 @@ def place_of(rows: pa.Table, is_bad: np.ndarray) -> str:
 
 
 @dataclass
-class Rows:
+class LogRows:
     """Parsed rows that give the value of any source, joining a table when it is first needed."""
 
     parsed: pa.Table
@@ -159,7 +158,7 @@ class Rows:
             else np.ones(len(self.parsed), bool)
         )
 
-    def filtered(self, keep: np.ndarray) -> "Rows":
+    def filtered(self, keep: np.ndarray) -> "LogRows":
         if keep.all():
             return self
         return replace(self, parsed=self.parsed.filter(keep))

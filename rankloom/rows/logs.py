@@ -11,7 +11,7 @@ from rankloom.data.parallel import InProcess
 from rankloom.data.values import Column
 from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile, all_parsed, try_parsing
-from rankloom.rows.parse import Request
+from rankloom.rows.parse import ParseRequest
 from rankloom.rows.schema import RowSchema, find_schema, has_column, unknown_column
 from rankloom.rows.sources import (
     Source,
@@ -41,11 +41,13 @@ class Logs:
     """Those with no row of any day in use."""
 
 
-Chooser = Callable[[Sequence[Request], Sequence[ParsedFile | FileError]], list[ParsedFile]]
+Chooser = Callable[[Sequence[ParseRequest], Sequence[ParsedFile | FileError]], list[ParsedFile]]
 """Given what was asked of each log file and what came of it, returns those to use."""
 
 
-def every_file(_: Sequence[Request], tried: Sequence[ParsedFile | FileError]) -> list[ParsedFile]:
+def every_file(
+    _: Sequence[ParseRequest], tried: Sequence[ParsedFile | FileError]
+) -> list[ParsedFile]:
     return all_parsed(tried)
 
 
@@ -105,14 +107,14 @@ def open_logs(
     by_row = not data.time and not split_sources(config)
     types = {name.casefold(): column_type for name, column_type in data.types.items()}
     of_logs = [
-        Request(file, columns, by_row, limit, data.time, types)
+        ParseRequest(file, columns, by_row, limit, data.time, types)
         for files in log_files.values()
         for file in files
     ]
     requests = list(of_logs)
     for name, files in table_files.items():
         wanted = columns_in([*sources, *own_sources(config, name).values()])
-        requests += [Request(file, wanted) for file in files]
+        requests += [ParseRequest(file, wanted) for file in files]
     tried = try_parsing(requests, run.home, InProcess() if limit else run.workers)
     parsed = {found.file.url: found for found in tried if isinstance(found, ParsedFile)}
     of_tables = iter(all_parsed(tried[len(of_logs) :]))

@@ -16,7 +16,7 @@ from rankloom.data.values import Column
 from rankloom.errors import InputError
 from rankloom.rows.cache import ParsedFile, parse_files
 from rankloom.rows.log_rows import pieces_of, read_pieces
-from rankloom.rows.parse import Parsed, Request
+from rankloom.rows.parse import Parsed, ParseRequest
 
 
 class Original(BaseModel, frozen=True):
@@ -51,7 +51,7 @@ class Originals(Record):
                 found[url] = ParsedFile(original.file, folder, Parsed.load(folder))
             else:
                 reread = original.file.model_copy(update={"read": read})
-                requests.append(Request(reread, tuple(columns)))
+                requests.append(ParseRequest(reread, tuple(columns)))
         for file in parse_files(requests, run.home, run.workers):
             if file.parsed.rows != self.files[file.file.url].rows:
                 raise InputError(f"{file.file.url} gives other rows when it is read again.")

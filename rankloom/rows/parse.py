@@ -19,7 +19,7 @@ from rankloom.data.parts import write_part
 from rankloom.data.periods import Period
 from rankloom.data.readers import plain_copy, read_csv, read_jsonl, read_parquet
 from rankloom.data.sql import blaming
-from rankloom.data.types import Sighting, as_timestamp, sight_types, widest
+from rankloom.data.types import TypeExample, as_timestamp, find_types, widest
 from rankloom.data.values import SQL, Column, convert, tidied
 from rankloom.errors import InputError
 
@@ -42,7 +42,7 @@ class Parsed(Record):
 
     columns: list[str] = []
     """Every column of the file, wanted or not."""
-    sightings: dict[str, list[Sighting]] = {}
+    type_examples: dict[str, list[TypeExample]] = {}
     """By the folded name of each column that SQL reads."""
     shards: list[Shard] = []
     blank_rows: int = 0
@@ -63,7 +63,7 @@ class Parsed(Record):
 
 
 @dataclass(frozen=True)
-class Request:
+class ParseRequest:
     file: File
     columns: tuple[Column, ...]
     stable_hash: bool = False
@@ -80,7 +80,7 @@ class Request:
         return {column.name.casefold() for column in self.columns}
 
 
-def parse_file(request: Request, folder: Path) -> None:
+def parse_file(request: ParseRequest, folder: Path) -> None:
     parsed = Parsed(days={} if request.time else None)
     pending: list[pa.Table] = []
     with blaming(request.file.url):
@@ -138,7 +138,7 @@ def without_blank_rows(raw: pa.Table, file: File) -> pa.Table:
     return raw
 
 
-def converted(raw: pa.Table, request: Request) -> pa.Table:
+def converted(raw: pa.Table, request: ParseRequest) -> pa.Table:
     file = request.file
     cells = {
         name.casefold(): values for name, values in zip(raw.column_names, raw, strict=True) if name
@@ -158,16 +158,18 @@ def converted(raw: pa.Table, request: Request) -> pa.Table:
     return pa.table({**dict(zip(wanted, values, strict=True)), "_hash": row_hash})
 
 
-def _write_shard(pending: list[pa.Table], request: Request, parsed: Parsed, folder: Path) -> None:
+def _write_shard(
+    pending: list[pa.Table], request: ParseRequest, parsed: Parsed, folder: Path
+) -> None:
     if not any(map(len, pending)):
         return
     table = pa.concat_tables(pending, promote_options="default")
     pending.clear()
     for column in request.columns:
         if column.form == SQL and column.key in table.column_names:
-            known = parsed.sightings.setdefault(column.name.casefold(), [])
-            types = {sighting.type for sighting in known}
-            known += [seen for seen in sight_types(table[column.key]) if seen.type not in types]
+            known = parsed.type_examples.setdefault(column.name.casefold(), [])
+            types = {example.type for example in known}
+            known += [seen for seen in find_types(table[column.key]) if seen.type not in types]
     parsed.shards.append(Shard(first_row=parsed.rows, rows=len(table), size=table.nbytes))
     write_part(folder / parsed.shards[-1].file_name, table)
     if request.time:
@@ -179,9 +181,9 @@ def _count_days(
 ) -> dict[int, int] | None:
     """By this file's own types, so that no other file can spoil the answer."""
     names = [column.name.casefold() for column in sql_columns(time)]
-    if not parsed.sightings.keys() >= set(names):
+    if not parsed.type_examples.keys() >= set(names):
         return None
-    types = {name: widest(seen.type for seen in parsed.sightings[name]) for name in names}
+    types = {name: widest(seen.type for seen in parsed.type_examples[name]) for name in names}
     try:
         with blaming(time):
             times = as_timestamp(evaluate_sql(table, time, {**types, **given}))

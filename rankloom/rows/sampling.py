@@ -22,7 +22,7 @@ def sampled(rows: pa.Table, part: str, share: float) -> pa.Table:
     Rows with no user, or of one who fills much of the part, are drawn one by one. Otherwise a
     single draw could decide the sample's size.
     """
-    if share == 1:
+    if share == 1 or not len(rows):
         return rows
     draws = np.random.default_rng(zlib.crc32(part.encode())).random(len(rows))
     if "_user" in rows.column_names:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rankloom.artifacts.records import Record
-from rankloom.config.data import ColumnType, Data
+from rankloom.config.data import ColumnType, Data, Read
 from rankloom.data.types import as_trained, widest
 from rankloom.errors import InputError, suggestion
 from rankloom.rows.cache import ParsedFile
@@ -26,11 +26,16 @@ class RowSchema(Record):
         origins = {self.tables.get(column.name.casefold()) for column in source.columns}
         return origins.pop() if len(origins) == 1 else None
 
+    def read_rules(self, data: Data, column: str) -> Read:
+        """Those of the files that the column comes from."""
+        table = data.tables.get(self.tables.get(column.casefold(), ""))
+        return table.read if table else data.read
+
     def widened(self, files: Collection[ParsedFile]) -> "RowSchema":
         """For scoring other files than those it was found from."""
         types = {
             name: as_trained(
-                trained, (s.type for f in files for s in f.parsed.sightings.get(name, []))
+                trained, (s.type for f in files for s in f.parsed.type_examples.get(name, []))
             )
             for name, trained in self.types.items()
         }
@@ -60,13 +65,13 @@ def find_schema(
                     )
                 schema.tables[name], files = holders[0], tables[holders[0]]
             if column.form.kind == "sql":
-                seen = [(f, s) for f in files for s in f.parsed.sightings.get(name, [])]
+                seen = [(f, s) for f in files for s in f.parsed.type_examples.get(name, [])]
                 schema.types[name] = given.get(name) or widest(s.type for _, s in seen)
                 if schema.types[name] == "text" and seen and name not in given:
-                    file, sighting = max(seen, key=lambda pair: pair[1].type == "text")
+                    file, example = max(seen, key=lambda pair: pair[1].type == "text")
                     schema.text_reasons[name] = (
                         f" Column {column.name!r} is text, since {file.file.url} holds "
-                        f"{sighting.example!r}; see data.types, read.missing and read.decimal."
+                        f"{example.example!r}; see data.types, read.missing and read.decimal."
                     )
     return schema
 

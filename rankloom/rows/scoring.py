@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rankloom.artifacts.manifest import EXTRAS, Manifest
 from rankloom.config.inputs import internal_inputs
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.data.parallel import InProcess
 from rankloom.data.periods import Period
 from rankloom.rows.history import with_history
-from rankloom.rows.log_rows import Rows, with_served_values
+from rankloom.rows.log_rows import LogRows, with_served_values
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import Source
 from rankloom.serving.graph.signatures import INTERNAL
@@ -22,7 +23,7 @@ from rankloom.serving.names import input_names
 from rankloom.serving.session import LoadedModel
 
 BATCH_ROWS = 4096
-Predictions = dict[str, np.ndarray]
+Outputs = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,18 @@ class Scorer:
     history: Path
     last_day: Period | None
 
+    @classmethod
+    def of_version(cls, model: LoadedModel, manifest: Manifest, folder: Path) -> "Scorer":
+        extras = folder / EXTRAS
+        folders = extras / "tables", extras / "history"
+        return cls(model, manifest.config, RowSchema.load(extras), *folders, manifest.data.last_day)
+
     @property
     def snapshot_day(self) -> int:
         return self.last_day.number + 1 if self.last_day else 0
 
-    def rows(self, parsed: pa.Table, time: pa.ChunkedArray | None = None) -> Rows:
-        rows = Rows(parsed, self.config, self.schema, self.tables, self.snapshot_day)
+    def rows(self, parsed: pa.Table, time: pa.ChunkedArray | None = None) -> LogRows:
+        rows = LogRows(parsed, self.config, self.schema, self.tables, self.snapshot_day)
         if time is not None:
             rows.time = time
         return rows
@@ -49,12 +56,12 @@ class Scorer:
     def snapshot_time(self, rows: int) -> pa.ChunkedArray:
         return Period.numbered(self.snapshot_day).starts(rows)
 
-    def serve(self, rows: Rows, sources: Mapping[str, Source]) -> Predictions:
+    def serve(self, rows: LogRows, sources: Mapping[str, Source]) -> Outputs:
         """Each task and `score`, as a caller would have got them on each row's day."""
         values = pa.table(rows.values(sources) | {"_day": rows.required_days()})
         return self._run(with_served_values(self.config, self._with_history(values)))
 
-    def judge(self, values: pa.Table) -> Predictions:
+    def judge(self, values: pa.Table) -> Outputs:
         """The score is as served. The tasks get the logged position, as their labels did."""
         values = self._with_history(values)
         served = with_served_values(self.config, values)
@@ -70,21 +77,23 @@ class Scorer:
             values = values.append_column("_day", pa.repeat(day, len(values)))
         return with_history(self.config, self.history, values)
 
-    def _run(self, rows: pa.Table) -> Predictions:
+    def _run(self, rows: pa.Table) -> Outputs:
         features = internal_inputs(self.config)
         inputs = {
             name: as_array(rows[column], features[column].length)
             for column, name in input_names(features).items()
         }
 
-        def score(start: int) -> Predictions:
+        def score(start: int) -> Outputs:
             batch = {name: x[start : start + BATCH_ROWS] for name, x in inputs.items()}
             return self.model.run(INTERNAL, batch)
 
         # The first call builds the graph, which several threads would each do.
         batches = [score(0), *InProcess().map(score, range(BATCH_ROWS, len(rows), BATCH_ROWS))]
-        return joined([{name: b[name] for name in [*self.config.tasks, "score"]} for b in batches])
+        return concatenated(
+            [{name: b[name] for name in [*self.config.tasks, "score"]} for b in batches]
+        )
 
 
-def joined(parts: list[Predictions]) -> Predictions:
+def concatenated(parts: list[Outputs]) -> Outputs:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

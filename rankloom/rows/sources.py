@@ -7,8 +7,9 @@ from rankloom.config.features import Feature
 from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.data.derive import sql_columns
-from rankloom.data.values import ID, NUMBER, Column, Form, form_of
+from rankloom.data.values import ID, NUMBER, Column, Form
 from rankloom.errors import InputError
+from rankloom.models.features.types import type_of
 
 
 class Source(NamedTuple):
@@ -30,6 +31,12 @@ def derived(setting: str, sql: str, form: Form | None = None) -> Source:
         return Source(setting, tuple(sql_columns(sql)), sql, form)
     except InputError as error:
         raise InputError(f"{setting}: {error}") from None
+
+
+def form_of(feature: Feature) -> Form:
+    lists, vectors = Form("list", feature.separator), Form("vector", length=feature.length or 0)
+    forms = {"id": ID, "number": NUMBER, "tags": lists, "sequence": lists, "vector": vectors}
+    return forms[type_of(feature).reads]
 
 
 def input_sources(config: Config) -> dict[str, Source]:
@@ -57,7 +64,7 @@ def row_sources(config: Config) -> dict[str, Source]:
     data, inputs = config.data, input_sources(config)
 
     def identifier(setting: str, name: str) -> Source:
-        is_id = name in inputs and row_inputs(config)[name].type == "id"
+        is_id = name in inputs and type_of(row_inputs(config)[name]).reads == "id"
         return inputs[name] if is_id else plain(setting, name)
 
     named = {"_user": ("data.user", data.user), "_item": ("data.item", data.item)}

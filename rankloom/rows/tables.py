@@ -14,7 +14,7 @@ from rankloom.data.sql import query
 from rankloom.data.values import KEY_SEPARATOR, Column, joined_key
 from rankloom.errors import InputError
 from rankloom.rows.cache import ParsedFile
-from rankloom.rows.log_rows import Rows, pieces_of, place_of, read_pieces
+from rankloom.rows.log_rows import LogRows, pieces_of, place_of, read_pieces
 from rankloom.rows.schema import RowSchema, find_schema
 from rankloom.rows.sources import Source, columns_in, derived, key_sources
 
@@ -39,7 +39,7 @@ def prepare_table(
     own = own_sources(config, name)
     columns = [column for column in wanted if schema.tables.get(column.name.casefold()) == name]
     parsed = read_pieces(pieces_of(files), [*columns, *columns_in(own.values())])
-    rows = Rows(parsed, config, find_schema(own.values(), files, {}, config.data))
+    rows = LogRows(parsed, config, find_schema(own.values(), files, {}, config.data))
     time = own.pop("_time", None)
     keys = list(rows.values(own).values())
     identity = {"_key": joined_key(keys)} | ({"_time": rows.timestamps(time)} if time else {})
@@ -63,5 +63,5 @@ def _check_distinct(name: str, identity: pa.Table, parsed: pa.Table) -> None:
         raise InputError(
             f"data.tables.{name}: the key {key!r} is a duplicate in "
             f"{place_of(parsed, np.arange(len(parsed)) == repeated[0])} ({len(repeated):,} such "
-            "keys in all). Keep one row a key, or give the table a `time` that tells them apart."
+            "keys in all). Keep one row per key, or give the table a `time` that tells them apart."
         )

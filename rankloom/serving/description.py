@@ -1,11 +1,14 @@
 """What an exported model says about its own inputs, through its `describe` signature."""
 
-from typing import Literal
+import json
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from rankloom.config.data import ColumnType
+from rankloom.config.features import ValueType
 from rankloom.data.missing import Markers, markers_of
+from rankloom.errors import NewerFormatError
 
 FULL_SUFFIX = "_full"
 """`rank_full` is `rank` with the optional inputs too, and likewise for the other signatures."""
@@ -31,7 +34,7 @@ class ReadRules(BaseModel, frozen=True):
 class Input(BaseModel):
     column: str
     """The name in the log. The input's own name differs where TensorFlow does not allow this."""
-    type: Literal["id", "number", "tags", "sequence", "vector"]
+    type: ValueType
     side: Literal["request", "item"]
     required: bool = True
     """An optional input overrides the bundled value, unless it is "" or NaN."""
@@ -65,6 +68,13 @@ class Description(BaseModel):
     """For the columns that SQL reads. These names, like those above and below, are case-folded."""
     bundled: dict[str, BundledColumn] = {}
     """The table columns that SQL combines with others. With any, the export has `lookup`."""
+
+    @classmethod
+    def parse(cls, content: bytes, source: str) -> Self:
+        fields = json.loads(content)
+        if fields["format_version"] > cls.model_fields["format_version"].default:
+            raise NewerFormatError(f"{source} was exported by a newer Rankloom. Upgrade this one.")
+        return cls.model_validate(fields)
 
     def rules_of(self, column: str) -> ReadRules:
         return self.column_rules.get(column.casefold()) or ReadRules()

@@ -7,7 +7,13 @@ import numpy as np
 
 from rankloom.errors import InputError
 from rankloom.serving.client.derived import raw_columns, sources
-from rankloom.serving.client.inputs import Encoded, Sides, Tensors, encode, lookup_inputs
+from rankloom.serving.client.inputs import (
+    EncodedRequest,
+    NamedArrays,
+    RowsBySide,
+    encode,
+    lookup_inputs,
+)
 from rankloom.serving.client.request_side import from_items
 from rankloom.serving.client.results import (
     Predictions,
@@ -17,23 +23,23 @@ from rankloom.serving.client.results import (
     Scored,
     Slot,
 )
-from rankloom.serving.client.rows import Row, Rows
+from rankloom.serving.client.rows import CallerRows, Row
 from rankloom.serving.client.values import to_array
 from rankloom.serving.description import MAX_CANDIDATES, Description
 
 Item = Row | str | int
 """A candidate's columns, or just its id."""
-_NOTHING: Tensors = {}
+_NOTHING: NamedArrays = {}
 Answer = TypeVar("Answer", covariant=True)
 
 
 class Question(Protocol[Answer]):
-    def lookup_inputs(self, description: Description) -> Tensors:
+    def lookup_inputs(self, description: Description) -> NamedArrays:
         """What to ask `lookup` first, if anything. Its outputs are `found`."""
 
-    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded: ...
+    def encode(self, description: Description, found: NamedArrays = _NOTHING) -> EncodedRequest: ...
 
-    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Answer: ...
+    def decode(self, description: Description, outputs: NamedArrays, reply: Reply) -> Answer: ...
 
 
 class Predict:
@@ -42,17 +48,17 @@ class Predict:
         if not all(isinstance(row, Mapping) for row in self._rows):
             raise InputError("rows must be a list of dicts, each from column names to values")
 
-    def _sides(self, description: Description) -> Sides:
-        rows = Rows(self._rows or [_blank(description)], "rows[{}]", raw_columns(description))
+    def _sides(self, description: Description) -> RowsBySide:
+        rows = CallerRows(self._rows or [_blank(description)], "rows[{}]", raw_columns(description))
         return {"request": rows, "item": rows}
 
-    def lookup_inputs(self, description: Description) -> Tensors:
+    def lookup_inputs(self, description: Description) -> NamedArrays:
         return lookup_inputs(description, self._sides(description)) if description.bundled else {}
 
-    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded:
+    def encode(self, description: Description, found: NamedArrays = _NOTHING) -> EncodedRequest:
         return encode("serving_default", description, self._sides(description), found)
 
-    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Predictions:
+    def decode(self, description: Description, outputs: NamedArrays, reply: Reply) -> Predictions:
         order = np.arange(len(self._rows))
         return Predictions(**vars(reply), rows=_scored(description, self._rows, outputs, order))
 
@@ -79,21 +85,21 @@ class _Candidates:
         column = description.inputs[description.item].column
         return [item if isinstance(item, Mapping) else {column: item} for item in self._items]
 
-    def _sides(self, description: Description) -> Sides:
+    def _sides(self, description: Description) -> RowsBySide:
         known, rows = raw_columns(description), self._item_rows(description)
-        items = Rows(rows or [_blank(description)], "items[{}]", known, shared=self._request)
+        items = CallerRows(rows or [_blank(description)], "items[{}]", known, shared=self._request)
         moved = from_items(items, description) if rows else {}
         return {
-            "request": Rows([{**moved, **self._request}], "user or context", known),
+            "request": CallerRows([{**moved, **self._request}], "user or context", known),
             "item": items,
         }
 
-    def lookup_inputs(self, description: Description) -> Tensors:
+    def lookup_inputs(self, description: Description) -> NamedArrays:
         return lookup_inputs(description, self._sides(description)) if description.bundled else {}
 
     def _encode(
-        self, signature: str, description: Description, found: Tensors, use_full: bool = False
-    ) -> Encoded:
+        self, signature: str, description: Description, found: NamedArrays, use_full: bool = False
+    ) -> EncodedRequest:
         encoded = encode(signature, description, self._sides(description), found, use_full)
         for name, array in encoded.tensors.items():
             spec = description.inputs[name]
@@ -115,10 +121,10 @@ class Rank(_Candidates):
             raise InputError(f"top must be a whole number, 0 or more, got {top!r}")
         self._top = top
 
-    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded:
+    def encode(self, description: Description, found: NamedArrays = _NOTHING) -> EncodedRequest:
         return self._encode("rank", description, found)
 
-    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Ranking:
+    def decode(self, description: Description, outputs: NamedArrays, reply: Reply) -> Ranking:
         # A server that batches pads the reply to the longest request in the batch.
         own = {name: array[0, : len(self._items)] for name, array in outputs.items()}
         order = np.argsort(-own["score"], kind="stable")[: self._top]
@@ -144,7 +150,7 @@ class Recommend(_Candidates):
         # candidate, its copies could be shown. The longest request allowed is never padded.
         self._blanks = int(len(self._items) < MAX_CANDIDATES)
 
-    def encode(self, description: Description, found: Tensors = _NOTHING) -> Encoded:
+    def encode(self, description: Description, found: NamedArrays = _NOTHING) -> EncodedRequest:
         encoded = self._encode("recommend", description, found, use_full=bool(self._recent_items))
         encoded.tensors["epsilon"] = np.array([self._epsilon], np.float32)
         if encoded.signature != "recommend":
@@ -152,7 +158,9 @@ class Recommend(_Candidates):
             encoded.tensors[spec.column] = to_array([None, *self._recent_items], spec)[np.newaxis]
         return encoded
 
-    def decode(self, description: Description, outputs: Tensors, reply: Reply) -> Recommendation:
+    def decode(
+        self, description: Description, outputs: NamedArrays, reply: Reply
+    ) -> Recommendation:
         filled = outputs["slots"][0] >= 0
         indices = (outputs["slots"][0][filled] - self._blanks).tolist()
         ids = _ids(description, self._item_rows(description), indices)
@@ -178,12 +186,12 @@ def _ids(description: Description, rows: Sequence[Row], indices: Sequence[int]) 
     if description.item is None:
         return [None] * len(indices)
     column = description.inputs[description.item].column
-    ids = Rows(rows, "", [column]).read(column)
+    ids = CallerRows(rows, "", [column]).read(column)
     return [ids[index] for index in indices]
 
 
 def _scored(
-    description: Description, rows: Sequence[Row], outputs: Tensors, order: np.ndarray
+    description: Description, rows: Sequence[Row], outputs: NamedArrays, order: np.ndarray
 ) -> list[Scored]:
     indices = order.tolist()
     predictions: list[dict[str, float]] = [{} for _ in indices]

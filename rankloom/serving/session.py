@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
-from tensorflow.core.protobuf import config_pb2, meta_graph_pb2
+from tensorflow.core.protobuf import meta_graph_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
+from rankloom import internals
 from rankloom.errors import InputError
 from rankloom.serving.description import Description
 
@@ -28,11 +29,7 @@ class LoadedModel:
         # Callers choose the outputs, so the number of callables needs a bound.
         self._callable = lru_cache(maxsize=64)(self._make_callable)
         try:
-            with self._session.graph.as_default():
-                # __wrapped__ skips the deprecation notice, which users can do nothing about.
-                meta_graph = tf.compat.v1.saved_model.load.__wrapped__(
-                    self._session, [tf.saved_model.SERVING], str(version_folder)
-                )
+            meta_graph = internals.load_into(self._session, version_folder)
         except _LOAD_ERRORS as error:
             self.close()
             reason = str(error).strip().partition("\n")[0]
@@ -59,20 +56,17 @@ class LoadedModel:
     ) -> tuple[dict[str, type], Callable[..., list[np.ndarray]]]:
         definition = self.signatures[signature]
         feeds = dict(definition.inputs)
-        options = config_pb2.CallableOptions(
-            feed=[feed.name for feed in feeds.values()],
-            fetch=[definition.outputs[name].name for name in outputs],
-        )
+        fetches = [definition.outputs[name].name for name in outputs]
         dtypes = {name: tf.as_dtype(feed.dtype).as_numpy_dtype for name, feed in feeds.items()}
-        # The public make_callable goes through Session.run, which checks each feed in Python.
-        return dtypes, self._session._make_callable_from_options(options)
+        names = [feed.name for feed in feeds.values()]
+        return dtypes, internals.quick_callable(self._session, names, fetches)
 
     def warm_up(self) -> None:
         """Replays the export's warm-up requests, if it has any. A failing one raises."""
         path = self.folder / WARMUP_FILE
         if not path.exists():
             return
-        for record in tf.compat.v1.io.tf_record_iterator.__wrapped__(str(path)):
+        for record in internals.read_records(path):
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
             self.run(
                 request.model_spec.signature_name or DEFAULT_SIGNATURE,
@@ -85,7 +79,7 @@ class LoadedModel:
         if "describe" not in self.signatures:
             raise InputError(f"{self.folder} is not a Rankloom export: it has no `describe`.")
         reply = self.run("describe", {"request": np.array([""], object)})
-        return Description.model_validate_json(reply["description"][0])
+        return Description.parse(reply["description"][0], str(self.folder))
 
     def close(self) -> None:
         self._callable.cache_clear()

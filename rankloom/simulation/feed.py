@@ -78,7 +78,7 @@ def write_log(
 
 
 def log_table(requests: Requests, served: Served, feedback: Feedback, candidates: bool) -> pa.Table:
-    """One row an item that the user saw, and with `candidates` one for each of the others."""
+    """One row per item that the user saw, and with `candidates` one for each of the others."""
     length = served.slots.shape[1]
     slot_of = np.full(requests.candidates.shape, length)
     np.put_along_axis(slot_of, served.slots, np.where(feedback.seen, range(length), length), axis=1)

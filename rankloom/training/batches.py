@@ -12,7 +12,7 @@ from rankloom.data.tensors import Chunk, Tensors, read_chunk
 SHUFFLE_BYTES = 32 << 20
 """Rows are shuffled in blocks of about this size, made of chunks from all over the log."""
 LEAST_CALLS, MOST_STEPS_IN_CALL = 16, 32
-"""Several steps a call save Python's overhead. Between calls the weights are averaged."""
+"""Several steps per call save Python's overhead. Between calls the weights are averaged."""
 
 
 class Batches(NamedTuple):
@@ -59,7 +59,7 @@ def shuffled_batches(
     row_bytes = sum(array[:1].nbytes for array in read_chunk(order[0]).values())
     # Nothing here depends on the worker, because all must make calls of the same lengths.
     block_steps = max(1, SHUFFLE_BYTES * steps * worker.of // (row_bytes * int(starts[-1])))
-    # TensorFlow's collectives allow one shape a call, and batches may differ by a row.
+    # TensorFlow's collectives allow one shape per call, and batches may differ by a row.
     call_steps = min(math.ceil(steps / LEAST_CALLS), MOST_STEPS_IN_CALL if worker.of == 1 else 1)
 
     def read_block(first_step: int) -> list[Batches]:

@@ -16,8 +16,8 @@ from rankloom.errors import InputError
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 from rankloom.training.batches import Batches, Worker, count_rows, shuffled_batches, steps_in_epoch
-from rankloom.training.state import State
-from rankloom.training.traced import Steps
+from rankloom.training.state import TrainingState
+from rankloom.training.traced import TracedSteps
 from rankloom.training.workers import cluster
 
 
@@ -40,7 +40,8 @@ def fit(
     if rows < worker.of:
         raise InputError(f"There are {rows} training rows, for {worker.of} worker(s).")
     optimiser = optimiser or Optimiser(model, training)
-    state, steps = State(model, optimiser), Steps(model, optimiser, read_chunk(train[0]))
+    state = TrainingState(model, optimiser)
+    steps = TracedSteps(model, optimiser, read_chunk(train[0]), training.seed)
     checkpoint = checkpoints and checkpoints / state.checkpoint_name(train, training)
     if checkpoint and is_whole_archive(checkpoint):
         state.load(checkpoint)
@@ -71,7 +72,9 @@ def fit(
     )
 
 
-def _run_epoch(steps: Steps, state: State, calls: Iterable[Batches], count: int) -> float:
+def _run_epoch(
+    steps: TracedSteps, state: TrainingState, calls: Iterable[Batches], count: int
+) -> float:
     number, total = len(state.epochs), 0.0
     with progress_bar() as bar:
         progress = bar.add_task(f"Epoch {number + 1}", total=count)

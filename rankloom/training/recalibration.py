@@ -3,8 +3,6 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from rankloom.data.periods import Period, numbers_of
 from rankloom.data.tensors import Chunk, read_chunk
@@ -12,7 +10,6 @@ from rankloom.models.learner import Learner
 from rankloom.models.multitask import Architecture
 
 SAMPLE_ROWS = 200_000
-LARGEST_SHIFT = 30.0
 
 
 def recalibrate(model: Learner, chunks: Sequence[Chunk], outdated: Collection[Period]) -> None:
@@ -32,14 +29,6 @@ def recalibrate(model: Learner, chunks: Sequence[Chunk], outdated: Collection[Pe
         np.concatenate(x).T.astype(float) for x in zip(*parts, strict=True)
     )
     for member in (layer for layer in model.submodules if isinstance(layer, Architecture)):
-        for task in np.flatnonzero(member.targets.binary):
-            member.heads[task].bias.assign_add(
-                [_shift(predictions[task], labels[task], weights[task])]
-            )
-
-
-def _shift(predictions: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
-    if not 0 < weights @ labels < weights.sum():
-        return 0.0
-    logits = logit(np.clip(predictions, 1e-7, 1 - 1e-7))
-    return brentq(lambda x: weights @ (expit(logits + x) - labels), -LARGEST_SHIFT, LARGEST_SHIFT)
+        for task, head in enumerate(member.heads.of_task):
+            shift = head.recalibration(predictions[task], labels[task], weights[task])
+            member.output_layers[task].bias.assign_add([shift] + [0.0] * (head.width - 1))

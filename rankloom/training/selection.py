@@ -8,6 +8,7 @@ import numpy as np
 from rankloom.config.root import Config
 from rankloom.data.periods import Period, numbers_of
 from rankloom.data.tensors import Chunk, Tensors, list_chunks, read_chunk, write_tensors
+from rankloom.models.heads import head_of
 
 
 def select_rows(
@@ -38,8 +39,8 @@ def select_rows(
 def thin_negatives(tensors: Tensors, config: Config, random: np.random.Generator) -> Tensors:
     """A kept negative stands for those dropped, so every task stays calibrated under any model."""
     share = config.training.keep_negatives
-    is_binary = [task.kind == "binary" for task in config.tasks.values()]
-    labels = tensors["labels"][..., is_binary]
+    has_positives = [head_of(task.kind).has_positives for task in config.tasks.values()]
+    labels = tensors["labels"][..., has_positives]
     is_negative = ~labels.any(axis=tuple(range(1, labels.ndim)))
     keep = ~is_negative | (random.random(len(labels)) < share)
     weights = (tensors["weights"].T * np.where(is_negative, 1 / share, 1).astype(np.float32)).T

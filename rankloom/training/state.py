@@ -23,12 +23,12 @@ LARGEST_AVERAGED_TABLE = 2_000_000
 _EPOCHS = TypeAdapter(list[Epoch])
 
 
-class State:
+class TrainingState:
     """The epochs so far, a running average of the weights, and the best weights."""
 
     def __init__(self, model: Learner, optimiser: Optimiser) -> None:
         self._model = model
-        self._variables = [*model.weights, optimiser.table_state, *optimiser.dense_state]
+        self._variables = [*model.weights, *optimiser.state.values()]
         is_small = model.table.shape.num_elements() <= LARGEST_AVERAGED_TABLE
         self._averaged = [w for w in model.trainable_weights if is_small or w is not model.table]
         self._average = _read(self._averaged)

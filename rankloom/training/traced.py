@@ -13,11 +13,11 @@ from rankloom.models.tasks import Validation
 from rankloom.training.batches import Worker
 
 
-class Steps:
+class TracedSteps:
     """Every worker must make the same calls, and all get the same results."""
 
-    def __init__(self, model: Learner, optimiser: Optimiser, example: Tensors) -> None:
-        self._model, self._optimiser = model, optimiser
+    def __init__(self, model: Learner, optimiser: Optimiser, example: Tensors, seed: int) -> None:
+        self._model, self._optimiser, self._seed = model, optimiser, seed
         self._strategy = model.distribute_strategy
         self._spec = {n: tf.TensorSpec([None, *a.shape[1:]], a.dtype) for n, a in example.items()}
         self.train = tf.function(self._train, autograph=False).get_concrete_function(
@@ -45,6 +45,9 @@ class Steps:
         return tf.function(self._model.measure, autograph=False).get_concrete_function(self._spec)
 
     def _train(self, rows: Batch, edges: tf.Tensor, epoch: tf.Tensor) -> tf.Tensor:
+        # For dropout and noise. It holds in this graph alone, unlike `tf.random.set_seed`.
+        tf.compat.v1.get_default_graph().seed = self._seed
+
         def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             start, stop = edges[index], edges[index + 1]
             batch = {name: tensor[start:stop] for name, tensor in rows.items()}

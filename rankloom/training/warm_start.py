@@ -1,12 +1,13 @@
 """Decides whether to continue from the live model's judged weights, and on which rows."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rankloom.artifacts.identity import recipe
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.manifest import Manifest
@@ -16,16 +17,18 @@ from rankloom.config.inputs import rate_names
 from rankloom.config.root import Config, digest
 from rankloom.data.checksums import find_damage, is_whole_archive
 from rankloom.data.periods import Period
+from rankloom.errors import NewerFormatError
+from rankloom.training.weights import StoredState
 
 REPLAY = 0.5
 """Rows of earlier days that are mixed in, for each new row."""
 ADAPT_BELOW = 0.8
 """Training from scratch ends on the days since a lasting change, if they are under this share."""
-ROUTINE_RESTART = "release.warm_starts is used up"
+_ROUTINE_RESTART = "release.warm_starts is used up"
 _OF_WEIGHTS = {"constant", "calibration", "regression", "ranking", "slices", "channel_shares"}
 
 
-class Base(NamedTuple):
+class LiveState(NamedTuple):
     """The live version."""
 
     manifest: Manifest
@@ -34,73 +37,98 @@ class Base(NamedTuple):
     """None if the state is damaged."""
 
     @classmethod
-    def open(cls, manifest: Manifest, state: Path) -> "Base":
+    def open(cls, manifest: Manifest, state: Path) -> "LiveState":
         if manifest.has_checksums:
             is_whole = not find_damage(state)
         else:
             is_whole = all(map(is_whole_archive, state.glob("*.npz")))
         try:
             return cls(manifest, state, TrainSummary.load(state) if is_whole else None)
+        except NewerFormatError:
+            raise
         except (OSError, ValueError):
             return cls(manifest, state, None)
 
-    def uncounted(self) -> "Base":
-        """As if no warm start had led to it."""
-        assert self.learned is not None
-        return self._replace(learned=self.learned.model_copy(update={"warm_starts": 0}))
 
+@dataclass(frozen=True)
+class Start:
+    """Which weights a training begins with, and which days it learns."""
 
-class Start(NamedTuple):
-    lineage: dict[str, Any]
-    """Fields of `TrainSummary`."""
-    new_days: Sequence[Period] = ()
-    """Empty when training from scratch."""
-    old_share: float = 1.0
+    words: str = "from scratch"
+    days: Mapping[Period, str] = field(default_factory=dict)
+    """Every day that the weights will have learned from, with a digest of its labels."""
     outdated: Collection[Period] = ()
     """The training days from before a lasting change in the labels."""
     adapts: bool = False
     """Whether the weights have yet to learn that change."""
+    has_new_pattern: bool = False
+    """Whether the change is in which rows get a label, and not just in how many."""
+    rival: "Start | None" = None
+    """At a routine restart nothing is wrong with the live weights, so new ones must beat these."""
+
+    # The rest is for warm starts.
+    state: StoredState | None = None
+    version: int | None = None
+    warm_starts: int = 0
+    new_days: Sequence[Period] = ()
+    old_share: float = 1.0
+    """The share of the other days' rows to replay."""
+    fallback: "Start | None" = None
+
+    @property
+    def relearns(self) -> bool:
+        return self.adapts and self.has_new_pattern
+
+    def afresh(self, reason: str) -> "Start":
+        return replace(self.fallback or self, words=f"from scratch, as {reason}")
 
 
-def begin(
+FROM_SCRATCH = Start()
+
+
+def choose_start(
     config: Config,
     data: IngestSummary,
     spaces: SpaceSummary,
-    base: Base | None,
+    base: LiveState | None,
     ledger: Ledger,
-    copy_state: Callable[[Path, Collection[str]], bool],
 ) -> Start:
     days, rows = _label_digests(spaces), data.days["train"]
     outdated = {day for found in data.outdated.values() for day in found} & rows.keys()
     outdated = outdated if outdated < days.keys() else set()
     current = data.rows["train"] - sum(rows[day] for day in outdated)
-
-    def from_scratch(reason: str = "") -> Start:
-        lineage = {"start": "from scratch" + f", as {reason}" * bool(reason), "days": days}
-        return Start(lineage, outdated=outdated, adapts=current < ADAPT_BELOW * data.rows["train"])
-
+    scratch = Start(
+        days=days,
+        outdated=outdated,
+        adapts=current < ADAPT_BELOW * data.rows["train"],
+        has_new_pattern=data.has_new_pattern,
+    )
     if base is None:
-        return from_scratch()
+        return scratch
     learned, version = base.learned, base.manifest.version
     if learned is None:
-        return from_scratch(f"version {version} is damaged")
-    if reason := _obstacle(config, data, days, base.manifest, learned, ledger):
-        return from_scratch(reason)
+        return scratch.afresh(f"version {version} is damaged")
+    reason = _obstacle(config, data, days, base.manifest, learned, ledger)
+    if reason and reason is not _ROUTINE_RESTART:
+        return scratch.afresh(reason)
     # Format 1 counted a key's rows in all, and later formats count them per day.
-    counts = [rate_names(config, key)[0] for key in config.history.rates]
-    if not copy_state(base.state, counts if learned.format_version == 1 else []):
-        return from_scratch("the weights have another shape")
+    totals = [rate_names(config, key)[0] for key in config.history.rates]
+    rescaled = totals if learned.format_version == 1 else []
     new_days = [day for day in days if days[day] != learned.days.get(day) and day not in outdated]
     new_rows = sum(rows[day] for day in new_days)
-    lineage = {
-        "start": f"warm start from version {version}",
-        "days": learned.days | days,
-        "warm_started_from": version,
-        "warm_starts": learned.warm_starts + 1,
-    }
-    adapts = bool(outdated) and max(learned.days) not in rows.keys() - outdated
-    old_share = REPLAY * new_rows / max(current - new_rows, 1)
-    return Start(lineage, new_days or sorted(days.keys() - outdated), old_share, outdated, adapts)
+    warm = replace(
+        scratch,
+        words=f"warm start from version {version}",
+        days=learned.days | days,
+        adapts=bool(outdated) and max(learned.days) not in rows.keys() - outdated,
+        state=StoredState(base.state, learned.format_version, rescaled),
+        version=version,
+        warm_starts=1 if reason else learned.warm_starts + 1,
+        new_days=new_days or sorted(days.keys() - outdated),
+        old_share=REPLAY * new_rows / max(current - new_rows, 1),
+        fallback=scratch,
+    )
+    return replace(scratch.afresh(reason), rival=warm) if reason else warm
 
 
 def _label_digests(spaces: SpaceSummary) -> dict[Period, str]:
@@ -124,7 +152,7 @@ def _obstacle(
     ledger: Ledger,
 ) -> str | None:
     """Why training has to start from scratch, if it has to."""
-    old = live.data.checksums
+    identity, old = Identity(config, config.model.custom_digest()), live.data.checksums
     changed = [day for day in learned.days if old.get(day) != data.checksums.get(day, old.get(day))]
     held_out = {*data.days["validation"], *data.days["test"]}
     # A day that was spoilt after it was learned has taught nothing wrong.
@@ -140,14 +168,14 @@ def _obstacle(
     reasons = {
         "warm starts are off": not config.release.warm_starts,
         "the logs have no days": not days,
-        "the config has changed": recipe(config) != recipe(live.config),
-        "the architecture has changed": config.model.custom_digest() != live.keys.architecture,
+        "the config has changed": identity.recipe != live.identity.recipe,
+        "the architecture has changed": identity.architecture != live.architecture,
         "the live model has trained on the held-out days": held_out & learned.days.keys(),
         "the live model has trained on a quarantined or excluded day": left_out,
         f"the rows of {min(changed, default='')} have changed": changed,
         "there is no new training day": not new_days,
         "two warm starts were held back": refused[-2:] == [True, True],
         "most training days are new": may_restart and len(new_days) > 3 * len(learned.days),
-        ROUTINE_RESTART: may_restart and learned.warm_starts >= config.release.warm_starts,
+        _ROUTINE_RESTART: may_restart and learned.warm_starts >= config.release.warm_starts,
     }
     return next((reason for reason, applies in reasons.items() if applies), None)

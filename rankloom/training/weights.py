@@ -1,69 +1,74 @@
-"""Builds the configured model, and saves, restores and releases its variables."""
+"""Saves, restores and releases a model's variables. They are stored by name."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from rankloom.artifacts.space_summary import SpaceSummary, count
-from rankloom.config.root import Config
-from rankloom.lists.regrouping import build_hrl
-from rankloom.models.features.layout import Layout
-from rankloom.models.hrl.model import HrlRec
-from rankloom.models.ranker import Ranker
-from rankloom.models.tasks import TaskSpec
+from rankloom.artifacts.encoding import load_encoding
+from rankloom.artifacts.migrations import named_by_position
+from rankloom.models.features.encoding import Encoding
+from rankloom.models.learner import Learner
+from rankloom.models.optimiser import Optimiser
 
 WEIGHTS = "weights.npz"
 FINAL_WEIGHTS = "final_weights.npz"
 OPTIMISER = "optimiser.npz"
 
 
-def task_specs(config: Config, spaces: SpaceSummary, train_rows: int) -> list[dict[str, Any]]:
-    specs = []
-    for name, task in config.tasks.items():
-        tallies = spaces.of(name, "train")
-        rows = count(tallies)
-        mean = sum(tally.total for tally in tallies) / rows
-        variance = sum(tally.squares for tally in tallies) / rows - mean**2
-        is_chained = len(task.parents) == 1 and (name, task.parents[0]) in spaces.chains
-        spec = TaskSpec(
-            name=name,
-            **task.model_dump(include={"kind", "parents", "weight", "decay"}),
-            mean=mean,
-            std=max(variance, 1e-12) ** 0.5,
-            low=min(tally.low for tally in tallies),
-            high=max(tally.high for tally in tallies),
-            share=rows / train_rows,
-            chained_to=task.parents[0] if is_chained else None,
-        )
-        specs.append(spec.model_dump(mode="json"))
-    return specs
+class StoredState(NamedTuple):
+    """The folder of an earlier train step."""
+
+    folder: Path
+    format_version: int
+    rescaled: Collection[str] = ()
+    """The numbers that had other units then."""
+
+    def read(self, file: str, variables: Mapping[str, tf.Variable]) -> dict[str, np.ndarray]:
+        with np.load(self.folder / file) as saved:
+            if self.format_version == 1:
+                return named_by_position(saved, list(variables))
+            return dict(saved)
 
 
-def build_model(
-    config: Config, layout: Layout, tasks: Sequence[Mapping[str, Any]]
-) -> Ranker | HrlRec:
-    specs = [TaskSpec.model_validate(task) for task in tasks]
-    if config.model.type == "hrl_rec":
-        return build_hrl(config, layout, specs)
-    return Ranker(layout, specs, config.model, config.training)
+def save_variables(variables: Mapping[str, tf.Variable], path: Path) -> None:
+    np.savez(path, **variables)
 
 
-def save_variables(variables: Sequence[tf.Variable], path: Path) -> None:
-    np.savez(path, *variables)
-
-
-def read_arrays(path: Path) -> Iterator[np.ndarray]:
+def load_weights(model: Learner, path: Path) -> None:
     with np.load(path) as saved:
-        yield from saved.values()
+        for name, variable in model.named_weights().items():
+            variable.assign(saved[name])
 
 
-def load_weights(variables: Sequence[tf.Variable], path: Path) -> None:
-    for variable, array in zip(variables, read_arrays(path), strict=True):
+def copy_state(
+    stored: StoredState, model: Learner, optimiser: Optimiser, encoding: Encoding
+) -> bool:
+    """Table rows go by token, so vocabularies may have grown or shrunk. False if shapes differ."""
+    pairs = []
+    for file, variables in {WEIGHTS: model.named_weights(), OPTIMISER: optimiser.state}.items():
+        arrays = stored.read(file, variables)
+        if arrays.keys() != variables.keys():
+            return False
+        # Integer weights refer to table rows. They are not learned, and are filled in afresh.
+        pairs += [(v, arrays[name]) for name, v in variables.items() if v.dtype != tf.int32]
+
+    def is_by_token(variable: tf.Variable) -> bool:
+        return variable is model.table or variable is optimiser.table_state
+
+    for variable, array in pairs:
+        fixed = slice(1 if is_by_token(variable) else 0, None)
+        if variable.shape[fixed] != array.shape[fixed]:
+            return False
+    source = encoding.rows_in(load_encoding(stored.folder), stored.rescaled)
+    for variable, array in pairs:
+        if is_by_token(variable):
+            array = np.where((source >= 0)[:, None], array[source], variable.numpy())
         variable.assign(array)
+    return True
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from rankloom.components.features.fitting import count_tokens, fit_encoding
 from rankloom.config.loading import parse_config
 from rankloom.data.parts import write_part
 from rankloom.models.features.encoder import Encoder
-from rankloom.models.features.encoding import Scale
+from rankloom.models.features.rules import Scale
 from rankloom.rows.encode import encode_rows
 from rankloom.training.selection import thin_negatives
 from tests import logs

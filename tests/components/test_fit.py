@@ -18,7 +18,7 @@ from rankloom.errors import InputError
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker
 from rankloom.training.fit import fit
-from rankloom.training.state import State
+from rankloom.training.state import TrainingState
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, write_rows
 from tests.serving.servers import free_ports
 
@@ -110,7 +110,7 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     training = Training(epochs=3)
     whole, resumed = small(training), small(training)
     fit(whole, *data, training)
-    finish, finished = State.finish, []
+    finish, finished = TrainingState.finish, []
 
     def die_in_the_third_epoch(state, epoch):
         finished.append(epoch)
@@ -118,7 +118,7 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         finish(state, epoch)
 
-    monkeypatch.setattr(State, "finish", die_in_the_third_epoch)
+    monkeypatch.setattr(TrainingState, "finish", die_in_the_third_epoch)
     with pytest.raises(KeyboardInterrupt):
         fit(small(training), *data, training, tmp_path)
     result = fit(resumed, *data, training, tmp_path)

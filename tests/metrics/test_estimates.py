@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from rankloom.metrics.estimates import auc
 from rankloom.metrics.leaks import lone_power
-from rankloom.metrics.tasks import Scored
+from rankloom.metrics.tasks import BinaryPredictions, RealPredictions
 
 
 def sample(seed, rows=2000, users=50):
@@ -22,7 +22,7 @@ def sample(seed, rows=2000, users=50):
 def test_metrics_match_scikit_learn(seed):
     labels, scores, users = sample(seed, users=400)
     weights = np.random.default_rng(seed).random(len(labels))
-    found = Scored(True, labels, scores, weights, users).summary()
+    found = BinaryPredictions(labels, scores, weights, users).summary()
     mixed = [rows for user in range(400) if 0 < labels[rows := users == user].sum() < rows.sum()]
     by_user = [metrics.roc_auc_score(labels[rows], scores[rows]) for rows in mixed]
     assert found.auc == pytest.approx(metrics.roc_auc_score(labels, scores))
@@ -35,7 +35,7 @@ def test_metrics_match_scikit_learn(seed):
         metrics.mean_absolute_error(labels, scores, sample_weight=weights)
     )
     assert found.predicted_over_observed == pytest.approx(weights @ scores / (weights @ labels))
-    r2 = Scored(False, labels, scores, weights, users).lead.value
+    r2 = RealPredictions(labels, scores, weights, users).lift.value
     assert r2 == pytest.approx(metrics.r2_score(labels, scores, sample_weight=weights))
 
 
@@ -55,8 +55,8 @@ def test_the_clustered_paired_error_is_the_real_spread():
 
 def test_an_empty_or_one_sided_space_has_no_auc():
     ones = np.ones(3)
-    assert Scored(True, ones, ones / 2, ones, None).summary().auc is None
-    assert Scored(True, *[ones[:0]] * 3, None).summary().rows == 0
+    assert BinaryPredictions(ones, ones / 2, ones, None).summary().auc is None
+    assert BinaryPredictions(*[ones[:0]] * 3, None).summary().rows == 0
 
 
 def test_a_unique_id_is_no_leak_and_a_copy_of_the_label_is():

@@ -6,7 +6,8 @@ from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.data.tensors import list_chunks, write_tensors
 from rankloom.models.features.layout import Layout, Slot
-from rankloom.models.ranker import Ranker, TaskSpec
+from rankloom.models.ranker import Ranker
+from rankloom.models.tasks import TaskSpec
 
 
 def slot(name, group, kind, id_columns, dense_columns, first_row, rows, attends_to=None):

@@ -5,8 +5,9 @@ import tf_keras as keras
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from rankloom.models.heads import head_of
 from rankloom.models.layers import DBMTL, PLE
-from rankloom.models.layers.dense import times
+from rankloom.models.layers.dense import project
 from rankloom.models.loss_weights import Uncertainty, pareto_weights
 from rankloom.models.optimiser import RowAdagrad
 
@@ -65,12 +66,12 @@ def test_adagrad_sums_a_rows_repeated_gradients_before_it_squares_them():
 @pytest.mark.parametrize("known", [(2, 3, 4), (None, 3, 4), (None, None, 4)])
 def test_times_is_a_matrix_product_whichever_sizes_are_known(known):
     vectors = np.arange(24 * 20, dtype="f4").reshape(2, 3, 4, 20) / 500
-    product = tf.function(lambda x: times(x, X), input_signature=[tf.TensorSpec([*known, 20])])
+    product = tf.function(lambda x: project(x, X), input_signature=[tf.TensorSpec([*known, 20])])
     np.testing.assert_allclose(product(vectors), vectors @ X, atol=1e-5)
 
 
 def test_uncertainty_weights_by_hand():
-    layer = Uncertainty(binary=np.array([True, False]))
+    layer = Uncertainty([head_of(kind).likelihood_scale for kind in ("binary", "regression")])
     layer.log_variance.assign(np.log([2, 4]))
     expected = [0.6 / 2 + np.log(2) / 2, 8 / 2 / 4 + np.log(4) / 2]
     np.testing.assert_allclose(layer(tf.constant([0.6, 8.0])), expected, rtol=1e-6)

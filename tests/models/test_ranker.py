@@ -1,4 +1,4 @@
-import json
+import types
 from typing import get_args
 
 import numpy as np
@@ -8,8 +8,13 @@ from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
 from rankloom.config.model import ModelType
 from rankloom.config.training import Training
+from rankloom.errors import InputError
+from rankloom.models import task_heads
 from rankloom.models.features.layout import Layout
-from rankloom.models.multitask import ARCHITECTURES
+from rankloom.models.heads import Head, head_of
+from rankloom.models.layers.dense import joined
+from rankloom.models.multitask import ARCHITECTURES, Architecture
+from rankloom.models.tasks import TaskSpec
 from rankloom.serving.graph.constants import freeze
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, slot
 
@@ -155,9 +160,61 @@ def test_features_are_lookups_mean_tags_and_attention():
 
 
 def test_expert_utilisation_names_each_gates_experts():
-    gates = json.loads(json.dumps(make_ranker().expert_utilisation(ROWS)))
+    gates = make_ranker().expert_utilisation(ROWS)
     assert list(gates["level 2: buy"]) == ["buy 1", "shared expert 1", "shared expert 2"]
     assert len(gates) == 7 and len(gates["level 1: shared"]) == 5
     for experts in gates.values():
-        assert sum(expert["mean"] for expert in experts.values()) == pytest.approx(1)
+        assert sum(expert.mean for expert in experts.values()) == pytest.approx(1)
     assert make_ranker(type="shared_bottom").expert_utilisation(ROWS) == {}
+
+
+class Echo(Architecture):
+    """Keeps each feature as `feature` gives it."""
+
+    def create(self):
+        self.seen = types.SimpleNamespace()
+
+    def bottom(self, views):
+        vars(self.seen).update({s.name: self.feature(views[0], s.name) for s in LAYOUT.slots})
+        return [joined(views[0])] * len(self.tasks)
+
+
+class Misspelt(Echo):
+    def bottom(self, views):
+        return [self.feature(views[0], "Huor")] * len(self.tasks)
+
+
+@pytest.mark.parametrize("requests", [6, 2])
+def test_an_architecture_gets_a_feature_by_name(requests, monkeypatch):
+    monkeypatch.setitem(ARCHITECTURES, "ple", Echo)
+    ranker, rows = make_ranker(), make_rows(6)
+    ranker(rows | {name: rows[name][:requests] for name in ("request_ids", "request_dense")})
+    seen, table = ranker.members[0].seen, ranker.table.numpy()
+    own = np.arange(6) // (6 // requests)
+    np.testing.assert_allclose(seen.user, table[rows["request_ids"][own, 0]])
+    hour = np.hstack([table[rows["request_ids"][own, 1]], rows["request_dense"][own]])
+    np.testing.assert_allclose(seen.hour, hour)
+    np.testing.assert_allclose(seen.item, table[rows["item_ids"][:, 0]])
+    np.testing.assert_allclose(seen.picture, rows["item_dense"])
+    assert (seen.tags.shape, seen.recent.shape) == ((6, 4), (6, 8))
+    monkeypatch.setitem(ARCHITECTURES, "ple", Misspelt)
+    with pytest.raises(InputError, match="Did you mean 'hour'"):
+        make_ranker()
+
+
+class Hurdle(Head):
+    width = 2
+
+    def initial_outputs(self):
+        return [np.zeros_like(self.mean), np.log(2 * self.mean)]
+
+    def expected(self, logit, log_size):
+        return tf.sigmoid(logit) * tf.exp(log_size)
+
+
+def test_a_head_may_have_several_outputs(monkeypatch):
+    monkeypatch.setattr(task_heads, "head_of", lambda k: Hurdle if k == "hurdle" else head_of(k))
+    kinds = {"a": ("hurdle", 3), "b": ("binary", 0.2), "c": ("hurdle", 5)}
+    heads = task_heads.TaskHeads([TaskSpec(name=n, kind=k, mean=m) for n, (k, m) in kinds.items()])
+    outputs = heads.arrange([tf.constant([biases]) for biases in heads.initial_outputs()])
+    np.testing.assert_allclose(heads.predictions(outputs), [[3, 0.2, 5]], rtol=1e-5)

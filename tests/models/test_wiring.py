@@ -129,7 +129,7 @@ def test_dbmtl_edges_carry_hidden_vectors_and_not_outputs(bottom):
     reach = Wiring(type="dbmtl", bottom=bottom)
     assert reach.each(reach.net.network.relations[n] for n in reach.net.names) == WITH_CHILDREN
     assert reach.each(reach.net.towers) == WITH_CHILDREN
-    assert reach.each(reach.net.heads) == OWN
+    assert reach.each(reach.net.output_layers) == OWN
 
 
 def test_dbmtl_names_a_cycle():
@@ -140,12 +140,15 @@ def test_dbmtl_names_a_cycle():
 
 def test_esmm_children_train_their_parents_output():
     reach = Wiring(type="esmm")
-    assert reach.each(reach.net.heads) == WITH_CHILDREN
+    assert reach.each(reach.net.output_layers) == WITH_CHILDREN
 
 
 def test_aitm_children_read_their_parents_vector():
     reach = Wiring(type="aitm")
-    assert (reach.each(reach.net.towers), reach.each(reach.net.heads)) == (WITH_CHILDREN, OWN)
+    assert (reach.each(reach.net.towers), reach.each(reach.net.output_layers)) == (
+        WITH_CHILDREN,
+        OWN,
+    )
 
 
 TWO_ROWS = {

@@ -9,11 +9,11 @@ from rankloom.artifacts.run_history import read_runs
 from rankloom.cli.commands import experiments as commands
 from rankloom.config.loading import parse_config
 from rankloom.errors import InputError
-from rankloom.experiments import trials
 from rankloom.experiments.compare import compare
 from rankloom.experiments.comparison import Comparison
 from rankloom.experiments.contenders import contenders
 from rankloom.experiments.prepared import prepare
+from rankloom.training import train as trainer
 from tests import logs
 
 SETTINGS = (
@@ -70,17 +70,17 @@ def test_gains_are_signed_so_that_more_is_better(comparison):
 
 
 def test_validation_rows_are_judged_without_training_again(run, comparison, monkeypatch):
-    monkeypatch.setattr(trials, "fit", None)
+    monkeypatch.setattr(trainer, "fit", None)
     model = compared(run, split="validation").models["cgc"]
     # Training measured the same rows in another order, by a histogram.
-    kept = min((epoch["validation"] for epoch in model.epochs), key=lambda found: found["loss"])
-    assert model.tasks["click"].values[0] == pytest.approx(kept["tasks"]["click"]["auc"], abs=3e-3)
-    assert model.tasks["watch"].values[0] == pytest.approx(kept["tasks"]["watch"]["mse"], rel=1e-4)
+    kept = min((epoch.validation for epoch in model.epochs), key=lambda found: found.loss)
+    assert model.tasks["click"].values[0] == pytest.approx(kept.tasks["click"]["auc"], abs=3e-3)
+    assert model.tasks["watch"].values[0] == pytest.approx(kept.tasks["watch"]["mse"], rel=1e-4)
 
 
 def test_an_interrupted_comparison_trains_only_what_is_missing(run, comparison, monkeypatch):
     shutil.rmtree(max(run.home.glob("experiments/*/trials/*"), key=lambda p: p.stat().st_mtime))
-    models, fits, fit = [], [], trials.fit
+    models, fits, fit = [], [], trainer.fit
 
     def interrupted(model, *arguments):
         models.append(model)
@@ -89,7 +89,7 @@ def test_an_interrupted_comparison_trains_only_what_is_missing(run, comparison, 
             raise KeyboardInterrupt
         return fits[-1]
 
-    monkeypatch.setattr(trials, "fit", interrupted)
+    monkeypatch.setattr(trainer, "fit", interrupted)
     with pytest.raises(KeyboardInterrupt):
         compared(run)
     # The pipeline's own files may be pruned in the meantime.

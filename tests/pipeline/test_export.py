@@ -14,11 +14,12 @@ from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.errors import InputError
+from rankloom.families import family_of
 from rankloom.rows.batch_scoring import BatchScorer
 from rankloom.serving import Client
 from rankloom.serving.local import ask
 from rankloom.serving.questions import Predict
-from rankloom.training.weights import WEIGHTS, build_model, load_weights
+from rankloom.training.weights import WEIGHTS, load_weights
 from tests import logs
 from tests.serving.servers import rankloom_serve
 
@@ -119,8 +120,9 @@ def test_predict_gives_what_training_saw(trained, model):
     run = logs.make_run(trained, *OVERRIDES)
     folders = logs.run_until("train", run)
     layout = load_encoding(folders["features"]).rules.layout
-    keras_model = build_model(run.config, layout, TrainSummary.load(folders["train"]).tasks)
-    load_weights(keras_model.weights, folders["train"] / WEIGHTS)
+    tasks = TrainSummary.load(folders["train"]).tasks
+    keras_model = family_of(run.config).build(run.config, layout, tasks)
+    load_weights(keras_model, folders["train"] / WEIGHTS)
     in_training = keras_model(read_chunk(list_chunks(folders["features"] / "test")[0])).numpy()
     rows = day(5)
     scores, at_the_top = model.score(rows)[OUTPUTS[:3]].to_numpy(), rows.position == 1
@@ -281,7 +283,7 @@ def test_the_predict_command_reads_untidy_files_in_order(version, model, tomorro
 
 
 def test_a_new_formula_is_exported_without_training(trained, model, tomorrow, monkeypatch):
-    monkeypatch.setattr("rankloom.components.train.step._train", None)
+    monkeypatch.setattr("rankloom.components.train.step.train_model", None)
     shutil.rmtree(trained / "work/pipelines/toy/steps/train")
     assert logs.train(trained, *OVERRIDES, "score=2 * like").version == 2
     assert Store(str(trained / "work/serving/toy")).versions() == [1, 2]

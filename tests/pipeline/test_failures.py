@@ -65,7 +65,8 @@ def test_a_kill_in_each_step_loses_only_that_step(tmp_path):
     assert start(folder, *flags).wait() == 0
     assert whole_versions(folder) == [1]
     # Even its duration is the killed run's, so that epoch was not trained again.
-    assert TrainSummary.load(folder / "work/serving/toy/1" / STATE).fit["epochs"][0] == first_epoch
+    learned = TrainSummary.load(folder / "work/serving/toy/1" / STATE)
+    assert learned.fit.epochs[0].model_dump() == first_epoch
     assert [run.status for run in read_runs(home)][:7] == ["unfinished"] * 7
 
 

@@ -4,7 +4,7 @@ from scipy import stats
 
 from rankloom.experiments.gains import Gain, Repeats, by_user, seesaw
 from rankloom.metrics.estimates import Estimate
-from rankloom.metrics.tasks import Scored
+from rankloom.metrics.tasks import RealPredictions
 
 
 def without_row_noise(values):
@@ -32,7 +32,7 @@ def test_equal_models_differ_one_time_in_twenty(by_user_noise, by_seed_noise):
     def model(labels):
         errors = 3 + by_user_noise * random.normal(size=60)[users]
         for luck in random.normal(0, by_seed_noise, 3):
-            rows = Scored(False, labels, labels + errors + luck, np.ones(600), users)
+            rows = RealPredictions(labels, labels + errors + luck, np.ones(600), users)
             yield by_user(rows.metric, rows, -1)
 
     findings = []

@@ -11,8 +11,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rankloom import api
-from rankloom.artifacts.identity import run_key
-from rankloom.components.evaluate.order import Aims, check_direction, check_gains, directions
+from rankloom.artifacts.identity import Identity
+from rankloom.components.evaluate.aims import ScoreAims, directions
+from rankloom.components.evaluate.checks.order import check_direction
+from rankloom.components.evaluate.checks.ranking import check_gains
 from rankloom.components.evaluate.tables import sudden_changes
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
@@ -145,7 +147,7 @@ def test_an_edit_to_a_custom_architecture_is_another_run(tmp_path, monkeypatch):
     run, keys = logs.make_run(tmp_path, "model={type: custom, custom: 'mine:Mine'}"), set()
     for source in ("A = 1", "A = 2", "A = 1"):
         (tmp_path / "mine.py").write_text(source)
-        keys.add(run_key(run, ""))
+        keys.add(Identity.of(run).run)
     assert len(keys) == 2 and "mine" not in sys.modules
 
 
@@ -191,7 +193,7 @@ def test_an_inverted_score_is_told_from_another_aim(formula, click, like, status
 )
 def test_a_loss_must_buy_a_gain_that_the_formula_asks_for(formula, click, like, finding):
     (config, rises), rose = scoring(formula), scoring("click")[1]
-    new, old = Aims(formula, rises), Aims("click", rose, {"click": 1})
+    new, old = ScoreAims(formula, rises), ScoreAims("click", rose, {"click": 1})
     checks = list(check_gains(config, {"click": near(click), "like": near(like)}, new, old, ""))
     assert {check.status for check in checks} | {"passed"} == {finding, "passed"}
     if finding == "warning":
@@ -202,6 +204,6 @@ def test_a_loss_must_buy_a_gain_that_the_formula_asks_for(formula, click, like, 
 @pytest.mark.parametrize(("influence", "status"), [(0.9, "failed"), (0.1, "passed")])
 def test_a_task_that_hardly_moves_the_score_has_more_room(influence, status):
     config, rises = scoring("click * like")
-    aims = Aims("click * like", rises, {"click": 1, "like": influence})
+    aims = ScoreAims("click * like", rises, {"click": 1, "like": influence})
     *_, like = check_gains(config, {"click": near(0.1), "like": near(-0.05)}, aims, aims, "")
     assert like.status == status

@@ -1,5 +1,6 @@
 """The compiled pipeline under an imitation of Kubeflow's launcher, and the real kfp client."""
 
+import datetime
 import graphlib
 import http.server
 import json
@@ -77,7 +78,7 @@ def run_pods(spec, folder, date):
     return codes
 
 
-def test_the_containers_push_a_model_and_warm_start_the_next_day(tmp_path):
+def test_the_containers_warm_start_from_the_live_model_and_push(tmp_path):
     folder = logs.save_logs(tmp_path, days=6)
     flags = [
         "--volume",
@@ -115,8 +116,8 @@ def test_the_containers_push_a_model_and_warm_start_the_next_day(tmp_path):
         {"constant": "claim", "mountPath": str(folder / "work")}
     ]
 
-    for date in ("2026-01-05", "2026-01-06"):
-        assert set(run_pods(spec, folder, date).values()) == {0}
+    logs.train(folder, "history.rates=[item]", date=datetime.date(2026, 1, 5))
+    assert set(run_pods(spec, folder, "2026-01-06").values()) == {0}
     live = Store(str(folder / "work/serving/toy")).live()
     assert (live.version, live.warm_started_from, str(live.data.last_day)) == (2, 1, "2026-01-06")
     assert ("regression", "passed") in {(check.name, check.status) for check in live.verdict.checks}

@@ -182,8 +182,8 @@ def test_the_gate_holds_back_a_model_that_floods_one_channel(trained, tmp_path):
     )
     (check,) = (check for check in verdict.checks if check.name == "channel_shares")
     assert check.status == "failed" and "'article' fills" in check.detail
-    assert verdict.lists["candidates"] == "pool" and verdict.lists["estimates"] == []
-    assert verdict.lists["mixes"]["new"]["channel_shares"]["article"] > 0.9
+    assert verdict.lists.candidates == "pool" and verdict.lists.estimates == []
+    assert verdict.lists.mixes["new"].channel_shares["article"] > 0.9
 
 
 def test_the_next_day_starts_warm_though_it_brings_new_items(trained, tmp_path):
@@ -199,7 +199,7 @@ def test_the_next_day_starts_warm_though_it_brings_new_items(trained, tmp_path):
 def test_a_small_channel_may_move_more_than_a_large_one():
     def jumps(live, new):
         mixes = {"live": {"a": live, "b": 1 - live}, "new": {"a": new, "b": 1 - new}}
-        mixes = {name: Mix(items_a_list=1, channel_shares=s) for name, s in mixes.items()}
+        mixes = {name: Mix(items_per_list=1, channel_shares=s) for name, s in mixes.items()}
         return len(ListsReport(mixes=mixes).share_jumps(0.2))
 
     assert [jumps(0.02, 0.05), jumps(0.3, 0.35), jumps(0.3, 0.37), jumps(0.0, 0.1)] == [0, 0, 1, 1]
@@ -256,4 +256,4 @@ def test_lists_need_only_an_id_a_position_and_a_click(tmp_path):
     )
     run, folders = Run.of(load_config(tmp_path / "bare.yaml", []), tmp_path / "data", tmp_path), {}
     run_directly(run, folders, [step for step in STEPS if step.name != "push"])
-    assert Verdict.load(folders["evaluate"]).lists["mixes"]["new"]["items_a_list"] == 2
+    assert Verdict.load(folders["evaluate"]).lists.mixes["new"].items_per_list == 2

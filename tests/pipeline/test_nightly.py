@@ -20,13 +20,12 @@ from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.cli import main as cli
-from rankloom.components.export import step as export_step
-from rankloom.components.train import step as train_step
 from rankloom.errors import InputError, RunError
 from rankloom.pipeline.direct import run_directly
 from rankloom.pipeline.steps import STEPS
 from rankloom.rows import sampling
-from rankloom.training.weights import build_model
+from rankloom.training import train as trainer
+from rankloom.training.family import Family
 from tests import logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")
@@ -59,16 +58,15 @@ def start_of(folder, version):
 
 
 def test_no_table_outlives_its_step_even_if_that_fails(folder, monkeypatch):
-    models = []
+    models, build = [], Family.build
 
     def kept(*arguments):
-        models.append(build_model(*arguments))
+        models.append(build(*arguments))
         return models[-1]
 
-    for step in (train_step, export_step):
-        monkeypatch.setattr(step, "build_model", kept)
+    monkeypatch.setattr(Family, "build", kept)
     logs.train(folder, "training.seed=1")
-    monkeypatch.setattr(train_step, "fit", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(trainer, "fit", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         logs.train(folder, "training.seed=2")
     assert [model.table.numpy().size for model in models] == [0, 0, 0]
@@ -104,7 +102,7 @@ def test_a_new_day_warm_starts_and_can_be_rolled_back(folder):
 def test_a_routine_restart_is_kept_only_if_it_does_better(folder, monkeypatch, spoilt):
     logs.save_day(folder, 6)
     assert logs.train(folder).version == 2
-    turns, fit = iter(["restart", "warm start"]), train_step.fit
+    turns, fit = iter(["restart", "warm start"]), trainer.fit
 
     def fit_badly_once(model, rows, validation, training, *rest):
         if next(turns) == spoilt:
@@ -112,7 +110,7 @@ def test_a_routine_restart_is_kept_only_if_it_does_better(folder, monkeypatch, s
             training = training.model_copy(update={"epochs": 1})
         return fit(model, rows, validation, training, *rest)
 
-    monkeypatch.setattr(train_step, "fit", fit_badly_once)
+    monkeypatch.setattr(trainer, "fit", fit_badly_once)
     logs.save_day(folder, 7)
     assert logs.train(folder, "release.warm_starts=1").version == 3
     assert (

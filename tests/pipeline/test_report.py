@@ -17,7 +17,7 @@ from rankloom.artifacts.verdict import Verdict
 from rankloom.components.ingest.counts import Counts
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
-from rankloom.metrics.off_policy import Estimate
+from rankloom.metrics.off_policy import PolicyValue
 from rankloom.metrics.ranking import RankingMetrics
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.pipeline.report.charts import Chart, Series, round_ticks
@@ -55,13 +55,13 @@ def page(tmp_path):
         pointwise_auc=0.7,
         rela_impr=0.5,
         estimates=[
-            Estimate("snips", "per_slot", 99, 0.3, 0.2, 0.4),
-            Estimate("snips", "whole_list", 2),
+            PolicyValue("snips", "per_slot", 99, 0.3, 0.2, 0.4),
+            PolicyValue("snips", "whole_list", 2),
         ],
         logged_clicks={"per_slot": 0.25, "whole_list": 2.5},
         mixes={
-            "new": Mix(items_a_list=9, channel_shares={MARKUP: 0.125}),
-            "live": Mix(items_a_list=9, channel_shares={"items": 1.0}),
+            "new": Mix(items_per_list=9, channel_shares={MARKUP: 0.125}),
+            "live": Mix(items_per_list=9, channel_shares={"items": 1.0}),
         },
     )
     validation = {"loss": 0.5, "tasks": {"click": {"loss": None, "auc": None}}}

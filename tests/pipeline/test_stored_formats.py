@@ -10,11 +10,17 @@ import pandas as pd
 import pytest
 
 from rankloom import api
+from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.migrations import FORMAT_VERSION, migrated
-from rankloom.artifacts.run_history import read_runs
+from rankloom.artifacts.run_history import RunRecord, read_runs
 from rankloom.artifacts.store import Store
+from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.config.root import Config
+from rankloom.errors import NewerFormatError
+from rankloom.models.multitask import ARCHITECTURES
+from rankloom.training.weights import WEIGHTS, StoredState
 from tests import logs
+from tests.models.ramps import behaviour, every_part, ramps
 
 HISTORY = "history={rates: [item], recent_items: 2}"
 
@@ -66,4 +72,43 @@ def test_no_key_of_a_stored_config_is_lost(tmp_path, archive):
     """A key that is renamed needs a migration."""
     shutil.unpack_archive(archive, tmp_path, filter="data")
     content = (tmp_path / "work/serving/toy/1/assets.extra/manifest.json").read_bytes()
-    assert Config.model_validate(migrated(content, "manifest", "")["config"]).name == "toy"
+    assert Config.model_validate(migrated(content, "Manifest", "")["config"]).name == "toy"
+
+
+@pytest.mark.parametrize("model_type", [*ARCHITECTURES, "hrl_rec"])
+def test_weights_that_were_stored_by_position_get_their_names(tmp_path, model_type):
+    """format_1_weights.npz has each type's weights, as that format's code listed them, and what
+    that code made of them. Every weight is a ramp of its own, so no two can trade places."""
+    with np.load(Path(__file__).with_name("format_1_weights.npz")) as saved:
+        shapes, expected = json.loads(saved[f"{model_type}:shapes"].item()), saved[model_type]
+    np.savez(tmp_path / WEIGHTS, *ramps(shapes))
+    model = every_part(model_type)
+    variables = model.named_weights()
+    arrays = StoredState(tmp_path, 1).read(WEIGHTS, variables)
+    for name, variable in variables.items():
+        variable.assign(arrays[name].astype(variable.dtype.as_numpy_dtype))
+    np.testing.assert_allclose(behaviour(model), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("record", "file"),
+    [
+        (Manifest, "work/serving/toy/1/assets.extra/manifest.json"),
+        (TrainSummary, "work/serving/toy/1/assets.extra/state/training.json"),
+        (RunRecord, "work/pipelines/toy/runs/*.json"),
+    ],
+)
+def test_a_later_releases_record_is_refused_as_such(tmp_path, archive, record, file):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    stored = json.loads(next(tmp_path.glob(file)).read_text())
+    assert record.parse(json.dumps(stored).encode(), file).format_version <= FORMAT_VERSION
+    with pytest.raises(NewerFormatError, match="Upgrade"):
+        record.parse(json.dumps(stored | {"format_version": FORMAT_VERSION + 1}).encode(), file)
+
+
+def test_an_old_verdict_keeps_its_figures(tmp_path, archive):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    (run,) = read_runs(tmp_path / "work/pipelines/toy")
+    for verdict in (run.verdict, Manifest.load(tmp_path / "work/serving/toy/1").verdict):
+        click = verdict.metrics["click"]
+        assert sum(click.lift) / 2 == pytest.approx(click.auc - 0.5)

@@ -128,9 +128,9 @@ def _send(run: "Run", date: str, cron: str | None, options: dict[str, Any]) -> N
         raise InputError(f"As it stands, {_EPHEMERAL}")
     require_tfx()
     from rankloom.console import say
-    from rankloom.pipeline.kubeflow.api import Cluster, with_seconds
+    from rankloom.pipeline.kubeflow.api import PipelinesApi, with_seconds
 
-    cluster = Cluster(**{name: options.pop(name) for name in Cluster.__annotations__})
+    cluster = PipelinesApi(**{name: options.pop(name) for name in PipelinesApi.__annotations__})
     cron = None if cron is None else with_seconds(cron)
     with tempfile.TemporaryDirectory() as folder:
         spec = Path(folder, "pipeline.yaml")

@@ -11,7 +11,7 @@ from rankloom.artifacts.manifest import JUDGED, STATE, Manifest
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.data.checksums import find_damage
-from rankloom.rows.scoring import Predictions
+from rankloom.rows.scoring import Outputs
 from rankloom.serving.session import LoadedModel
 
 UNUSABLE = (OSError, ValueError, KeyError, pa.ArrowException, tf.errors.OpError)
@@ -19,7 +19,7 @@ UNUSABLE = (OSError, ValueError, KeyError, pa.ArrowException, tf.errors.OpError)
 
 
 @dataclass
-class Live:
+class LiveVersion:
     """The live version, as far as it can be used."""
 
     manifest: Manifest
@@ -27,12 +27,12 @@ class Live:
     model: LoadedModel | None = None
     learned: TrainSummary | None = None
     damage: str | None = None
-    predictions: Predictions | None = None
+    predictions: Outputs | None = None
     unscored: str = ""
     """Why there are no predictions."""
 
     @classmethod
-    def open(cls, store: Store, manifest: Manifest, stack: contextlib.ExitStack) -> "Live":
+    def open(cls, store: Store, manifest: Manifest, stack: contextlib.ExitStack) -> "LiveVersion":
         live = cls(manifest, stack.enter_context(store.opened(manifest.version)))
         live.damage = find_damage(live.folder) if manifest.has_checksums else None
         try:

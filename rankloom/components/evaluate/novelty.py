@@ -11,6 +11,7 @@ from rankloom.data.parts import list_parts
 from rankloom.data.sql import file_connection, scan
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import PADDING_ROW
+from rankloom.models.features.types import type_of
 from rankloom.rows.encode import encode_columns
 from rankloom.rows.held_out import HeldOut
 from rankloom.rows.log_rows import with_crosses
@@ -36,7 +37,7 @@ def unknown_shares(config: Config, encoder: Encoder, rows: pa.Table) -> dict[str
     step = -(-len(rows) // SAMPLE_ROWS)
     rows, shares = with_crosses(config, rows.take(np.arange(0, len(rows), step))), {}
     for name, feature in config.features.by_name.items():
-        if feature.is_text and not feature.hash_buckets:
+        if type_of(feature).has_tokens and not feature.hash_buckets:
             given = rows.select([name]).drop_null()
             ids = encode_columns(encoder, given, [name]).ids.numpy() if len(given) else np.zeros(0)
             if len(ids := ids[ids != PADDING_ROW]):

@@ -18,6 +18,8 @@ from rankloom.data.joins import match_rows, rows_in_force
 from rankloom.data.parts import write_part
 from rankloom.data.periods import Period
 from rankloom.data.sql import query
+from rankloom.data.values import joined_key
+from rankloom.rows.held_out import JudgedRows
 
 CHANGING_SHARE = 0.01
 """A column changes with time if this share of the keys have another value than they had."""
@@ -162,3 +164,13 @@ def _distance(key: str, earlier: pa.ChunkedArray, today: pa.ChunkedArray) -> flo
     codes = np.where(sizes[codes] >= LEAST_KEYS, codes + 1, 0)
     before, after = (np.bincount(x, minlength=len(sizes) + 1) for x in np.split(codes, 2))
     return float(np.abs(before - after).sum() / 2 / len(today))
+
+
+def match_rate(config: Config, rows: JudgedRows, folder: Path, name: str) -> float:
+    """The share of the judged rows whose key the table has."""
+    key, known = config.data.tables[name].key, read_table(folder, name, ["_key"])["_key"]
+    matches = [
+        pc.is_in(joined_key([part[column] for column in key]), known.combine_chunks()).to_numpy()
+        for part in rows.parts(columns=key)
+    ]
+    return float(np.concatenate(matches).mean())

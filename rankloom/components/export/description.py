@@ -6,6 +6,7 @@ from rankloom.components.export.tables import bundled_inputs, bundled_sql_column
 from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.models.features.layout import Side
+from rankloom.models.features.types import type_of
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import input_sources
 from rankloom.serving.description import BundledColumn, Description, Input, ReadRules
@@ -25,7 +26,8 @@ def describe(
     names = public_names(features, known)
     inputs = {
         name: Input(
-            **features[column].model_dump(include={"type", "separator", "length", "sql"}),
+            **features[column].model_dump(include={"separator", "length", "sql"}),
+            type=type_of(features[column]).reads,
             column=column,
             side=sides[column],
             required=column not in bundled,
@@ -53,8 +55,7 @@ def describe(
 
 
 def _read_rules(config: Config, schema: RowSchema, column: str) -> ReadRules:
-    table = schema.tables.get(column.casefold())
-    read = config.data.tables[table].read if table else config.data.read
+    read = schema.read_rules(config.data, column)
     return ReadRules(missing=tuple(read.missing), decimal=read.decimal)
 
 

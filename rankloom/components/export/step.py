@@ -1,4 +1,4 @@
-"""Export: the trained weights, the encoder, the tables and the score formula as one SavedModel."""
+"""The export step."""
 
 import shutil
 from pathlib import Path
@@ -14,7 +14,7 @@ from rankloom.components.export.tables import bundle_contents
 from rankloom.config.inputs import row_inputs
 from rankloom.data.arrays import as_array
 from rankloom.data.parts import list_parts, read_part
-from rankloom.lists.signatures import recommend_examples, recommend_signatures
+from rankloom.families import family_of
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import Side
 from rankloom.rows.groups import find_groups
@@ -23,14 +23,19 @@ from rankloom.serving.graph.bundle import Lookup
 from rankloom.serving.graph.export import example_requests, save_model, write_warmup
 from rankloom.serving.graph.model_graph import ModelGraph
 from rankloom.serving.graph.signatures import build_signatures
-from rankloom.training.weights import FINAL_WEIGHTS, WEIGHTS, build_model, load_weights, releasing
+from rankloom.training.weights import FINAL_WEIGHTS, WEIGHTS, load_weights, releasing
 
 EXAMPLE_ROWS = 100
 
 
 def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) -> None:
+    """Writes the SavedModel: the weights, the encoder, tables, history and the score formula.
+
+    Its `assets.extra` gets the warm-up requests, the tables and history of every day, and the
+    train step's folder. After a final pass it also gets the model from before it, to be judged.
+    """
     config, schema, extras = run.config, RowSchema.load(ingest), output / EXTRAS
-    encoder = Encoder(load_encoding(train))
+    encoder, family = Encoder(load_encoding(train)), family_of(config)
     groups = find_groups(config, schema)
     sides: dict[str, Side] = {n: "item" if g == "item" else "request" for n, g in groups.items()}
     last_day = IngestSummary.load(ingest).last_day
@@ -41,10 +46,10 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
     description = describe(config, schema, sides, Store(run.serving_folder).input_names())
 
     def save(weights: Path, folder: Path) -> None:
-        model = build_model(config, encoder.layout, TrainSummary.load(train).tasks)
-        load_weights(model.weights, weights)
+        model = family.build(config, encoder.layout, TrainSummary.load(train).tasks)
+        load_weights(model, weights)
         graph = ModelGraph(config, model, encoder, lookups, sides)
-        signatures = build_signatures(graph, description) | recommend_signatures(graph, description)
+        signatures = build_signatures(graph, description) | family.signatures(graph, description)
         with releasing(model.table):
             save_model(signatures, folder)
 
@@ -58,8 +63,7 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
     rows = read_part(list_parts(ingest, ["test"])[0], ingest, columns=inputs).slice(0, EXAMPLE_ROWS)
     examples = {name: as_array(rows[name], feature.length) for name, feature in inputs.items()}
     requests = example_requests(description, examples)
-    if config.model.type == "hrl_rec":
-        requests |= recommend_examples(description, requests["rank"])
+    requests |= family.warm_up_requests(description, requests["rank"])
     write_warmup(requests, config.name, output)
 
     # `predict` joins tables and history as of each row's own day, and a warm start needs the state.

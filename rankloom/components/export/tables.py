@@ -20,7 +20,7 @@ from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import SIDES
 from rankloom.rows.encode import encode_columns
 from rankloom.rows.history import snapshots
-from rankloom.rows.log_rows import Rows
+from rankloom.rows.log_rows import LogRows
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import Source, input_sources
 from rankloom.serving.graph.bundle import Contents
@@ -52,10 +52,9 @@ def bundled_sql_columns(config: Config, schema: RowSchema) -> dict[str, str]:
 
 def read_by_graph(config: Config) -> set[str]:
     """Values that are needed raw: keys, the parts of crosses, and what the score and lists read."""
-    crosses = [f for f in config.features.by_name.values() if f.type == "cross"]
     return {
         *lookup_keys(config, only_bundled=True),
-        *(part for cross in crosses for part in cross.of),
+        *(part for parts in config.features.crosses.values() for part in parts),
         *formula_names(parse_formula(config.score_formula)),
         *(
             filter(None, [config.data.item, config.lists.channel, config.lists.tags])
@@ -83,7 +82,7 @@ def bundle_contents(
             table = pq.ParquetFile(tables / f"{name}.parquet").read()
             if settings.time and last_day:
                 table = _in_force(table, last_day.plus(1))
-            rows = Rows(_with_blank_row(table), config, schema)
+            rows = LogRows(_with_blank_row(table), config, schema)
             values = pa.table(rows.values(provided))
             contents = _contents(config, encoder, settings.key, table["_key"], values)
             texts = {n: as_array(x) for n, x in rows.values(in_sql).items()}

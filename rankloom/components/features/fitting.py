@@ -1,5 +1,6 @@
 """Learns the encoding from the training rows: token counts from all, quantiles from a sample."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,14 +11,14 @@ import tensorflow as tf
 from rankloom.config.features import Feature
 from rankloom.config.inputs import model_features
 from rankloom.config.root import Config
-from rankloom.data.arrays import distinct_texts
+from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.sql import file_connection, scan
-from rankloom.models.features.encoding import Encoding, Rules, Scale, Tokens
+from rankloom.models.features.encoding import Encoding
 from rankloom.models.features.layout import PADDING_ROW, Layout, Slot
-from rankloom.models.features.tokens import salt_of, split_tokens, token_keys
+from rankloom.models.features.rules import Rules
+from rankloom.models.features.tokens import salt_of, token_keys
+from rankloom.models.features.types import Fitted, Observed, type_of
 
-DEFAULT_LENGTHS = {"tags": 32, "sequence": 50}
-_COLUMN_ORDER = {"id": 0, "cross": 0, "number": 1, "tags": 2, "sequence": 3, "vector": 4}
 _COUNTS = pa.schema(
     {"feature": pa.int32(), "key": pa.int64(), "rows": pa.int64(), "place": pa.int64()}
 )
@@ -28,66 +29,51 @@ def count_tokens(config: Config, rows: pa.Table) -> pa.Table:
     features = config.features.by_name
     tables = [_COUNTS.empty_table()]
     for name, feature in features.items():
-        if not feature.is_text:
+        if not type_of(feature).has_tokens:
             continue
-        texts, places = distinct_texts(rows[name])
-        counts, tokens = np.bincount(places), tf.constant(texts, tf.string)
-        place = np.zeros(len(texts), np.int64)
-        if feature.type in DEFAULT_LENGTHS:
-            is_sequence = feature.type == "sequence"
-            where, tokens = split_tokens(tokens, feature.separator, _longest(feature), is_sequence)
-            counts, place = counts[where.numpy()[:, 0]], where.numpy()[:, 1]
-        owner = feature.of[0] if feature.type == "sequence" else name
-        keys = token_keys(tokens, salt_of(owner)).numpy()
-        number = np.full(len(keys), list(features).index(owner), np.int32)
-        tables.append(pa.table([number, keys, counts, place], schema=_COUNTS))
+        texts, text_of_row = distinct_texts(rows[name])
+        found = type_of(feature).tokens(name, feature, tf.constant(texts, tf.string))
+        keys = token_keys(found.tokens, salt_of(found.owner)).numpy()
+        number = np.full(len(keys), list(features).index(found.owner), np.int32)
+        counts = np.bincount(text_of_row)[found.text]
+        tables.append(pa.table([number, keys, counts, found.place], schema=_COUNTS))
     return pa.concat_tables(tables)
-
-
-def _longest(feature: Feature) -> int:
-    return feature.length or DEFAULT_LENGTHS[feature.type]
 
 
 def fit_encoding(
     config: Config, counts: Iterable[Path], sample: pa.Table, groups: Mapping[str, str]
 ) -> Encoding:
-    features = model_features(config)
-    vocabularies, seen_lengths = _vocabularies(config.features.by_name, counts)
-    scales = {
-        name: Scale.fit(sample[name].to_numpy(), feature.buckets)
-        for name, feature in features.items()
-        if feature.type == "number"
-    }
+    features, nothing = model_features(config), np.zeros(0, np.int64)
+    vocabularies, lengths = _vocabularies(config.features.by_name, counts)
+    fitted: dict[str, Fitted] = {}
     slots: dict[str, Slot] = {}
-    next_row, keys, rows = PADDING_ROW + 1, [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-    for name, feature in sorted(features.items(), key=lambda pair: _COLUMN_ORDER[pair[1].type]):
-        shape: dict[str, object] = {
-            "kind": feature.type,
-            "id_columns": 1,
-            "dense_columns": 0,
-            "first_row": next_row,
-        }
-        if feature.type == "number":
-            shape |= {"dense_columns": 1, "rows": len(scales[name].boundaries) + 2}
-        elif feature.type == "vector":
-            shape |= {"id_columns": 0, "dense_columns": feature.length, "rows": 0}
-        elif feature.type == "sequence":
-            shared = slots[feature.of[0]].model_dump(include={"first_row", "rows"})
-            shape |= {"id_columns": _longest(feature), "attends_to": feature.of[0], **shared}
-        else:
-            keys.append(vocabularies.get(name, keys[0]))
-            rows.append(next_row + 1 + np.arange(len(keys[-1])))
-            shape |= {"kind": "id", "rows": 1 + (feature.hash_buckets or len(keys[-1]))}
-            if feature.type == "tags":
-                shape |= {"kind": "tags", "id_columns": feature.length or seen_lengths.get(name, 1)}
-        slots[name] = Slot.model_validate({"name": name, "group": groups[name], **shape})
-        next_row = max(next_row, slots[name].first_row + slots[name].rows)
-    tokens = {
-        name: Tokens(separator=feature.separator, is_hashed=bool(feature.hash_buckets))
-        for name, feature in features.items()
-        if feature.is_text
-    }
-    rules = Rules(layout=Layout(slots=tuple(slots.values())), scales=scales, tokens=tokens)
+    next_row, keys, rows = PADDING_ROW + 1, [nothing], [nothing]
+    for name, feature in sorted(features.items(), key=lambda pair: type_of(pair[1]).column_order):
+        values = functools.partial(as_array, sample[name], feature.length)
+        observed = Observed(values, vocabularies.get(name, nothing), lengths.get(name, 1))
+        own = fitted[name] = type_of(feature).fit(feature, observed)
+        shared = slots[own.attends_to] if own.attends_to else None
+        slots[name] = Slot(
+            name=name,
+            group=groups[name],
+            kind=feature.type,
+            id_columns=own.id_columns,
+            dense_columns=own.dense_columns,
+            first_row=shared.first_row if shared else next_row,
+            rows=shared.rows if shared else own.rows,
+            length=feature.length,
+            attends_to=own.attends_to,
+        )
+        if own.vocabulary is not None:
+            keys.append(own.vocabulary)
+            rows.append(next_row + 1 + np.arange(len(own.vocabulary)))
+        next_row += own.rows
+    rules = Rules(
+        layout=Layout(slots=tuple(slots.values())),
+        scales={name: own.scale for name, own in fitted.items() if own.scale},
+        tokens={name: own.tokens for name, own in fitted.items() if own.tokens},
+        parameters={n: tuple(own.parameters) for n, own in fitted.items() if len(own.parameters)},
+    )
     return Encoding(rules, np.concatenate(keys), np.concatenate(rows))
 
 

@@ -1,4 +1,4 @@
-"""Features: history, then an encoding fitted on the training rows, then every split encoded."""
+"""The features step."""
 
 import functools
 import math
@@ -52,12 +52,19 @@ class _Job:
 
 
 def features(run: Run, output: Path, ingest: Path, sample_space: Path) -> None:
+    """Turns rows into the tensors that a model trains on.
+
+    Builds the history, fits each feature on the training rows, and encodes every split. Raises
+    `InputError` for an input that nearly decides a label by itself.
+
+    Writes the `history` timelines, the encoding, and a folder of Arrow files per split.
+    """
     config, scratch = run.config, output / "scratch"
     groups = find_groups(config, RowSchema.load(ingest))
     build_timelines(run, ingest, sample_space, output / "history")
     data = IngestSummary.load(ingest)
     job = _Job(config, ingest, sample_space, output, data.withheld_days())
-    share = SAMPLE_ROWS / data.rows["train"]
+    share = SAMPLE_ROWS / data.shown("train")
     parts = list_parts(ingest, ["train"])
     run.workers.map(functools.partial(_survey, job, share), parts)
     samples = [pq.ParquetFile(scratch / "sample" / part).read() for part in parts]
@@ -77,7 +84,7 @@ def _shuffled(part: str, rows: int) -> np.ndarray:
 def _survey(job: _Job, share: float, part: str) -> None:
     rows, scratch = job.read(part), job.output / "scratch"
     size = math.ceil(share * len(rows))
-    # An id that only unshown candidates have would get an embedding that is never trained.
+    # An id that only rows with no label have would get an embedding that is never trained.
     rows = rows.filter(for_training(rows, job.config.tasks, job.withheld)[1].any(axis=1))
     write_part(scratch / "counts" / part, count_tokens(job.config, rows))
     sampled = _shuffled(part, len(rows))[:size]

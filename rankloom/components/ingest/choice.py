@@ -16,7 +16,7 @@ from rankloom.data.files import write_whole
 from rankloom.data.periods import Period
 from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile, all_parsed
-from rankloom.rows.parse import Parsed, Request, parse_file
+from rankloom.rows.parse import Parsed, ParseRequest, parse_file
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_./]|/\w+=)?(\d\d)(?:[-_./]|/\w+=)?(\d\d)")
 _HEAD_BYTES = (1 << 16, 1 << 10)
@@ -25,7 +25,7 @@ MAIN_SHARE = 0.1
 
 
 @dataclass
-class Choice:
+class FileChoice:
     """A file that cannot be read stops a run that needs it, once. From then on its days are in
     quarantine, and it stops only a run whose newest day is among them."""
 
@@ -42,7 +42,7 @@ class Choice:
     notes: list[str] = field(default_factory=list)
 
     def __call__(
-        self, requests: Sequence[Request], tried: Sequence[ParsedFile | FileError]
+        self, requests: Sequence[ParseRequest], tried: Sequence[ParsedFile | FileError]
     ) -> list[ParsedFile]:
         data, self.urls = self.run.config.data, {request.file.url for request in requests}
         errors = {found.url: str(found) for found in tried if isinstance(found, FileError)}
@@ -111,7 +111,7 @@ class _Calendar:
         if known != self._remembered:
             write_whole(path, json.dumps(known))
 
-    def guess(self, request: Request) -> list[int]:
+    def guess(self, request: ParseRequest) -> list[int]:
         """From the date in its name, else its first rows, else what it held before. The other
         files show how far a file's rows reach from there. Empty if nothing tells."""
         url = request.file.url
@@ -137,7 +137,7 @@ class _Calendar:
         return None
 
 
-def _first_day(request: Request) -> int | None:
+def _first_day(request: ParseRequest) -> int | None:
     for size in _HEAD_BYTES:
         head = replace(request, file=request.file.model_copy(update={"span": (0, size)}))
         with (

@@ -19,12 +19,13 @@ from rankloom.components.ingest.split import UNUSED, Splitter
 from rankloom.config.root import Config
 from rankloom.data.hashing import stable_row_hash
 from rankloom.data.joins import match_rows
-from rankloom.data.parts import SPLITS, write_part
+from rankloom.data.parts import SPLITS, UNSHOWN, write_part
 from rankloom.data.periods import Period
 from rankloom.data.values import KEY_SEPARATOR, Column
 from rankloom.errors import FileError, InputError
+from rankloom.rows.columns import is_shown, only_shown
 from rankloom.rows.labels import label_rows
-from rankloom.rows.log_rows import Piece, Rows, read_pieces
+from rankloom.rows.log_rows import LogRows, Piece, read_pieces
 from rankloom.rows.logs import split_sources
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import key_sources, row_sources, survey_columns
@@ -42,10 +43,10 @@ class Job:
     columns: tuple[Column, ...]
     output: Path
 
-    def load(self) -> tuple[Rows, np.ndarray]:
+    def load(self) -> tuple[LogRows, np.ndarray]:
         """The rows, and which of them pass the filter."""
         parsed = read_pieces(self.pieces, self.columns)
-        rows = Rows(parsed, self.config, self.schema, self.output / "tables")
+        rows = LogRows(parsed, self.config, self.schema, self.output / "tables")
         return rows, rows.passes_filter()
 
     def scratch(self, folder: str) -> Path:
@@ -113,7 +114,7 @@ def build(
     rows, days = rows.filtered(inside), days.filter(inside)
     table = pa.table(rows.ingested() | {"_time": rows.time, "_day": days})
     write_part(job.scratch("rows"), table)
-    labelled = label_rows(Rows(table, config, job.schema), last_day)
+    labelled = label_rows(LogRows(only_shown(table), config, job.schema), last_day)
     write_profile(config, watched_columns(config, job.schema), table, labelled, job.scratch("days"))
     unmatched = {
         (name, Period.numbered(day)): int(count)
@@ -123,13 +124,13 @@ def build(
     return counts, Counter(unmatched)
 
 
-def _split_by_hash(job: Job, rows: Rows) -> Counts:
+def _split_by_hash(job: Job, rows: LogRows) -> Counts:
     table, by = pa.table(rows.ingested()), rows.values(split_sources(job.config))
     hashes = stable_row_hash(pa.table(by)) if by else table["_hash"]
     splits = Splitter(job.config.data.split, None).of_hashes(hashes.to_numpy())
     counts = Counts(unmatched=Counter({t: int(x.sum()) for t, x in rows.unmatched().items()}))
     for split, keep in _by_split(job, splits).items():
-        write_part(_part_path(job, split), table.filter(keep))
+        counts.unshown[split] = _write_split(job, split, table.filter(keep))
         counts.rows[split] = int(keep.sum())
     return counts
 
@@ -141,13 +142,14 @@ def split_by_day(splitter: Splitter, accepted: list[int], job: Job) -> Counts:
     built, counts = job.scratch("rows"), Counts()
     days = pq.ParquetFile(built).read(["_day"])["_day"].to_numpy()
     parts = _by_split(job, splitter.of_days(days))
-    if len(parts) == 1 and (only := next(iter(parts))) and parts[only].all():
+    only = next((split for split, keep in parts.items() if keep.all()), None)
+    if only and not job.config.lists:
         _part_path(job, only).parent.mkdir(exist_ok=True)
         shutil.copyfile(built, _part_path(job, only))
     else:
         table = pq.ParquetFile(built).read()
         for split, keep in parts.items():
-            write_part(_part_path(job, split), table.filter(keep))
+            counts.unshown[split] = _write_split(job, split, table.filter(keep))
     for split, keep in parts.items():
         counts.rows[split] = int(keep.sum())
         for day, rows in zip(*np.unique_counts(days[keep]), strict=True):
@@ -159,6 +161,16 @@ def _by_split(job: Job, splits: np.ndarray) -> dict[str, np.ndarray]:
     if job.named_split:
         splits[splits != UNUSED] = SPLITS.index(job.named_split)
     return {split: splits == index for index, split in enumerate(SPLITS) if index in splits}
+
+
+def _write_split(job: Job, split: str, rows: pa.Table) -> int:
+    """Returns how many of the rows are candidates that were not shown."""
+    shown = only_shown(rows)
+    if len(shown):
+        write_part(_part_path(job, split), shown)
+    if split == "test" and len(shown) < len(rows):
+        write_part(_part_path(job, UNSHOWN), rows.filter(~is_shown(rows)))
+    return len(rows) - len(shown)
 
 
 def _part_path(job: Job, split: str) -> Path:

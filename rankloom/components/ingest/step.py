@@ -1,4 +1,4 @@
-"""Ingest: files in, one folder of Parquet parts a split out. Days in quarantine stay out."""
+"""The ingest step."""
 
 import functools
 import shutil
@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rankloom.artifacts.holds import held_back
-from rankloom.artifacts.identity import screening_key
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.ledger_opening import open_ledger
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.components.ingest import jobs, keys
-from rankloom.components.ingest.choice import Choice
+from rankloom.components.ingest.choice import FileChoice
 from rankloom.components.ingest.counts import Counts
 from rankloom.components.ingest.jobs import Job, Result
 from rankloom.components.ingest.night import held_day, note_normal
@@ -31,12 +31,20 @@ from rankloom.rows.originals import Originals
 
 
 def ingest(run: Run, output: Path) -> None:
+    """Turns the logs into rows, and gives each new day its status in the ledger.
+
+    Parses each file that is new, joins the side tables, evaluates the features' SQL and splits the
+    rows. Days in quarantine stay out.
+
+    Writes a folder of Parquet parts per split, the prepared `tables`, an `IngestSummary`, a
+    `RowSchema` and `Originals`. Raises `DayHeldBack` if quarantine leaves too few days.
+    """
     if run.date and not run.config.data.time:
         raise InputError("--date needs data.time in the config.")
     store, files_digest = Store(run.serving_folder), data_digest(run)
-    ledger, screened = open_ledger(store, run.home), screening_key(run, files_digest)
+    ledger, screened = open_ledger(store, run.home), Identity.of(run, files_digest).screening
     ledger.revision, ledger.screened = ledger.revision_for(screened), ""
-    choice = Choice(run, ledger, is_live=bool(store.versions()))
+    choice = FileChoice(run, ledger, is_live=bool(store.versions()))
     try:
         while not _try_ingest(run, output, choice, files_digest):
             shutil.rmtree(output / "scratch", ignore_errors=True)
@@ -45,7 +53,7 @@ def ingest(run: Run, output: Path) -> None:
         ledger.save(run.home)
 
 
-def _try_ingest(run: Run, output: Path, choice: Choice, files_digest: str) -> bool:
+def _try_ingest(run: Run, output: Path, choice: FileChoice, files_digest: str) -> bool:
     """False if a file turned out to be at fault. The next try decides what that means."""
     try:
         logs = open_logs(run, output / "tables", choose=choice)
@@ -64,7 +72,7 @@ def _try_ingest(run: Run, output: Path, choice: Choice, files_digest: str) -> bo
         return False
     shutil.rmtree(output / "scratch", ignore_errors=True)
     for split in SPLITS:
-        if not summary.rows[split]:
+        if not summary.shown(split):
             raise InputError(
                 f"data.split: the {split} split is empty, of {summary.rows_read:,} rows read. "
                 "Check data.split and data.where."
@@ -95,7 +103,7 @@ def _survey(run: Run, work: Sequence[Job]) -> list[Counter[int]]:
 
 def _summary(logs: Logs, counts: Counts) -> IngestSummary:
     files = [*(file for found in logs.files.values() for file in found), *logs.unused]
-    return IngestSummary.of(counts, [file.parsed for file in files], list(logs.notes))
+    return counts.summary([file.parsed for file in files], list(logs.notes))
 
 
 def _by_hash(run: Run, logs: Logs, work: Sequence[Job]) -> IngestSummary:
@@ -105,7 +113,7 @@ def _by_hash(run: Run, logs: Logs, work: Sequence[Job]) -> IngestSummary:
     return _summary(logs, sum((counts for counts, _ in built), Counts()))
 
 
-def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: Choice) -> IngestSummary:
+def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: FileChoice) -> IngestSummary:
     config, ledger = run.config, choice.ledger
     surveys = _survey(run, work)
     if not (found := sum(surveys, Counter())):

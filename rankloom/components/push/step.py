@@ -1,11 +1,11 @@
-"""Push: releases the model if the verdict allows and it is neither a repeat nor a backfill."""
+"""The push step."""
 
 import datetime
 from pathlib import Path
 
 from rankloom import __version__
 from rankloom.artifacts.holds import held_back, stays_live
-from rankloom.artifacts.identity import Keys
+from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Hold, Ledger
 from rankloom.artifacts.ledger_opening import command, open_ledger
@@ -20,11 +20,16 @@ from rankloom.artifacts.verdict import Verdict
 def push(
     run: Run, output: Path, ingest: Path, train: Path, export: Path, evaluate: Path, **_: Path
 ) -> None:
-    """The other folders are for the run's report, which on Kubeflow this step's pod writes."""
+    """Releases the export, if the verdict allows and it is neither a repeat nor a backfill.
+
+    Writes an `Outcome`, enters in the ledger what the gate held back, and prunes old versions. The
+    other folders are for the run's report, which on Kubeflow this step's pod writes.
+    """
     store, data = Store(run.serving_folder), IngestSummary.load(ingest)
     verdict, trained = Verdict.load(evaluate), TrainSummary.load(train)
-    keys, ledger = Keys.of(run, data), open_ledger(store, run.home)
-    outcome = known_outcome(store, keys.model)
+    identity = Identity.of(run, data.data_digest, data.rows_digest)
+    ledger = open_ledger(store, run.home)
+    outcome = known_outcome(store, identity)
     if outcome and outcome.status == "up to date" and verdict.live_damage:
         outcome = None  # A version of format 1 has no checksums, and shows it only when loaded.
     outcome = outcome or _overtaken(store, ledger, data, trained)
@@ -42,7 +47,8 @@ def push(
             data=data,
             verdict=verdict,
             warm_started_from=trained.warm_started_from,
-            keys=keys,
+            run_key=identity.run,
+            architecture=identity.architecture,
             ledger=ledger,
             input_names=store.input_names(),
         )

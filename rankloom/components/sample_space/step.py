@@ -1,4 +1,4 @@
-"""Sample space: a label and a mask for each task, and a weight, beside each ingested row."""
+"""The sample_space step."""
 
 import functools
 from pathlib import Path
@@ -13,8 +13,9 @@ from rankloom.data.parts import list_parts, read_part, write_part
 from rankloom.data.periods import Period, numbers_of
 from rankloom.errors import InputError
 from rankloom.lists.validation import check_lists
+from rankloom.models.heads import head_of
 from rankloom.rows.labels import label_rows, stacked
-from rankloom.rows.log_rows import Rows
+from rankloom.rows.log_rows import LogRows
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import row_sources
 
@@ -22,6 +23,12 @@ Chain = tuple[str, str]
 
 
 def sample_space(run: Run, output: Path, ingest: Path) -> None:
+    """Decides on which rows each task is trained and judged.
+
+    Writes, beside each of ingest's parts, a label and a mask per task and the row's weight; and a
+    `SpaceSummary`. Raises `InputError` for a label that its kind refuses, or a task with nothing
+    to learn.
+    """
     config = run.config
     if config.lists:
         check_lists(run, ingest)
@@ -53,15 +60,15 @@ def _label_part(
     config: Config, data: IngestSummary, ingest: Path, output: Path, part: str
 ) -> tuple[list[Tally], set[Chain]]:
     sql_columns = [name for name in row_sources(config) if name.startswith("sql:")]
-    table = read_part(part, ingest, columns=[*sql_columns, "_file", "_line", "_day", "_position"])
+    table = read_part(part, ingest, columns=[*sql_columns, "_file", "_line", "_day"])
     # A regression's labels from before a lasting change may be in other units.
     outdated = {
         task: numbers_of(days)
         for task, days in data.outdated.items()
-        if config.tasks[task].kind == "regression"
+        if not head_of(config.tasks[task].kind).has_positives
     }
     last_day, withheld = data.last_day.number if data.last_day else 0, data.withheld_days()
-    labelled = label_rows(Rows(table, config, RowSchema.load(ingest)), last_day, outdated)
+    labelled = label_rows(LogRows(table, config, RowSchema.load(ingest)), last_day, outdated)
     write_part(output / part, labelled)
     days = table["_day"].to_numpy() if config.data.time else np.zeros(len(table), np.int32)
     labels, masks = stacked(labelled, config.tasks)
@@ -86,6 +93,6 @@ def _label_part(
         (child, parent)
         for child, (_, mask) in spaces.items()
         for parent, (label, _) in spaces.items()
-        if config.tasks[parent].kind == "binary" and np.array_equal(mask, label == 1)
+        if head_of(config.tasks[parent].kind).has_positives and np.array_equal(mask, label == 1)
     }
     return tallies, chains

@@ -1,4 +1,4 @@
-"""Validate: ends a run that is not worth training for, and has TFDV describe the rows."""
+"""The validate step."""
 
 import functools
 import importlib.util
@@ -15,6 +15,7 @@ from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.config.inputs import lookup_keys, row_inputs
 from rankloom.data.parts import list_parts, read_part
+from rankloom.models.features.types import type_of
 from rankloom.rows.columns import task_columns
 from rankloom.rows.leaks import check_table_leaks, table_features
 from rankloom.rows.schema import RowSchema
@@ -24,17 +25,25 @@ LEAK_PARTS = 40
 
 
 def validate(run: Run, output: Path, ingest: Path, sample_space: Path) -> None:
+    """Ends a run that is not worth training for, and has TFDV describe the rows.
+
+    Raises `DayHeldBack` if the run's own day is in quarantine, and `InputError` if a side table's
+    new column was computed from the labels.
+
+    Writes `Findings` and, if TFDV is installed, its statistics, schema and anomalies.
+    """
     config, data = run.config, IngestSummary.load(ingest)
     if data.held_day:
         raise held_back(run, ledger_of(run), [data.held_day])
     _check_new_table_columns(run, ingest, sample_space)
     findings = Findings()
-    names = [name for name, feature in row_inputs(config).items() if feature.type != "vector"]
+    names = [name for name, feature in row_inputs(config).items() if type_of(feature).is_scalar]
     if names and importlib.util.find_spec("tensorflow_data_validation"):
         from rankloom.components.validate.tfdv import compare_samples
 
         parts = list_parts(ingest, ["train", "test"])
-        samples = run.workers.map(functools.partial(_sample, ingest, names, data.rows), parts)
+        sizes = {split: data.shown(split) for split in data.rows}
+        samples = run.workers.map(functools.partial(_sample, ingest, names, sizes), parts)
         train, test = (
             pa.concat_tables(s for p, s in zip(parts, samples, strict=True) if p.startswith(split))
             for split in ("train", "test")

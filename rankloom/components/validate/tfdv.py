@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow_data_validation as tfdv
-from tensorflow_data_validation.statistics import stats_impl
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
+
+from rankloom.internals import tfdv_statistics
 
 MIN_VALUES = 200
 _FIFTH = " (fifth)"
@@ -57,7 +58,7 @@ def _with_fifths(table: pa.Table, name: str, edges: np.ndarray) -> pa.Table:
 
 def _statistics(table: pa.Table) -> statistics_pb2.DatasetFeatureStatisticsList:
     batch = pa.record_batch([_as_lists(column) for column in table], names=table.column_names)
-    return stats_impl.generate_statistics_in_memory(batch, tfdv.StatsOptions())
+    return tfdv_statistics(batch)
 
 
 def _is_present(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,16 +1,29 @@
 """From encoded rows to the vector that a model reads."""
 
+import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from rankloom.errors import InputError, suggestion
 from rankloom.models.features.layout import PADDING_ROW, SIDES, Layout, Side, Slot
-from rankloom.models.layers.dense import Rows, Sides
+from rankloom.models.features.types import type_named
+from rankloom.models.layers.dense import Sides, Vectors, joined
 
 Encoded = Mapping[str, tf.Tensor]
+
+
+def encoded_specs(layout: Layout) -> dict[str, tf.TensorSpec]:
+    """Of the four tensors that a model reads."""
+    specs = {}
+    for side in SIDES:
+        specs[f"{side}_ids"] = tf.TensorSpec([None, layout.id_width(side)], tf.int32)
+        specs[f"{side}_dense"] = tf.TensorSpec([None, layout.dense_width(side)])
+    return specs
 
 
 class Embedding(keras.layers.Layer):
@@ -29,7 +42,7 @@ class Embedding(keras.layers.Layer):
         return tf.gather(self.table, ids)
 
     def slot_vectors(
-        self, ids: tf.Tensor, slots: Sequence[Slot], training: bool = False
+        self, ids: tf.Tensor, slots: Sequence[Slot], training: bool = False, is_padded: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the columns of one side's `ids` that adjacent slots own, and their vectors."""
         first, last = self.layout.id_span(slots[0]), self.layout.id_span(slots[-1])
@@ -37,23 +50,18 @@ class Embedding(keras.layers.Layer):
         if training and self.id_dropout:
             unknown = np.repeat([s.first_row for s in slots], [s.id_columns for s in slots])
             dropped = tf.random.uniform(tf.shape(ids)) < self.id_dropout
-            if slots[0].kind in ("tags", "sequence"):
+            if is_padded:
                 dropped &= ids != PADDING_ROW
             ids = tf.where(dropped, unknown.astype(np.int32), ids)
         return ids, self.lookup(ids)
 
     def fields(self, ids: tf.Tensor, side: Side, training: bool = False) -> tf.Tensor:
-        """Returns [N, fields, dim]: a vector for each id and number, and the mean of any tags."""
-        slots = self.layout.on(side)
+        """Returns [N, fields, dim]: the vectors of the side's features, in the layout's order."""
+        slots = [slot for slot in self.layout.on(side) if type_named(slot.kind).fields(slot)]
         parts = []
-        if singles := [slot for slot in slots if slot.kind in ("id", "number")]:
-            parts.append(self.slot_vectors(ids, singles, training)[1])
-        for slot in slots:
-            if slot.kind == "tags":
-                tags, vectors = self.slot_vectors(ids, [slot], training)
-                present = tf.cast(tags != PADDING_ROW, tf.float32)
-                shares = present / tf.maximum(tf.reduce_sum(present, 1, keepdims=True), 1.0)
-                parts.append(tf.reduce_sum(shares[:, :, None] * vectors, 1, keepdims=True))
+        # Neighbours that are embedded alike, as ids and numbers are, share one lookup.
+        for embed, group in itertools.groupby(slots, lambda slot: type_named(slot.kind).embed):
+            parts += embed(self, ids, list(group), training)
         return tf.concat(parts, 1) if parts else tf.zeros([tf.shape(ids)[0], 0, self.dim])
 
 
@@ -76,6 +84,25 @@ class CandidateAttention(keras.layers.Layer):
         return tf.concat([summary, summary * candidates], 1)
 
 
+@dataclass(frozen=True)
+class FeatureColumns:
+    """Where each feature is in a view."""
+
+    owners: tuple[str, ...]
+    """The feature of each column."""
+
+    def pick(self, view: Vectors, name: str) -> tf.Tensor:
+        columns = np.flatnonzero([owner == name for owner in self.owners])
+        if not len(columns):
+            hint = suggestion(name, self.owners)
+            raise InputError(f"model.custom asks for {name!r}, which is not a feature.{hint}")
+        if not isinstance(view, Sides):
+            return tf.gather(view, columns, axis=1)
+        if columns[0] >= (start := view.request.shape[1]):
+            return tf.gather(view.item, columns - start, axis=1)
+        return joined(Sides(tf.gather(view.request, columns, axis=1), view.item[:, :0]))
+
+
 class FeatureVectors(keras.layers.Layer):
     """Gives `views` vectors of the same rows, each from its own columns of the table."""
 
@@ -85,10 +112,10 @@ class FeatureVectors(keras.layers.Layer):
         super().__init__(**kwargs)
         self.layout, self.views = layout, views
         self.embedding = Embedding(layout, dim * views, id_dropout)
-        self.sequences = tuple(slot for slot in layout.slots if slot.kind == "sequence")
+        self.sequences = tuple(slot for slot in layout.slots if slot.attends_to)
         self.attention = [[CandidateAttention() for _ in range(views)] for _ in self.sequences]
 
-    def call(self, encoded: Encoded, training: bool = False, flat: bool = False) -> list[Rows]:
+    def call(self, encoded: Encoded, training: bool = False, flat: bool = False) -> list[Vectors]:
         """With `flat`, both sides must have the same rows, and each view is one matrix."""
         parts = {}
         for side in SIDES:
@@ -97,7 +124,9 @@ class FeatureVectors(keras.layers.Layer):
         for slot, layers in zip(self.sequences, self.attention, strict=True):
             target = self.layout.slot(str(slot.attends_to))
             _, candidates = self.embedding.slot_vectors(encoded["item_ids"], [target], training)
-            ids, items = self.embedding.slot_vectors(encoded[f"{slot.side}_ids"], [slot], training)
+            ids, items = self.embedding.slot_vectors(
+                encoded[f"{slot.side}_ids"], [slot], training, is_padded=True
+            )
             present = tf.cast(ids != PADDING_ROW, tf.float32)
             views = zip(self._by_view(_flat(candidates)), self._by_view(items), strict=True)
             for part, layer, view in zip(parts["item"], layers, views, strict=True):
@@ -107,8 +136,21 @@ class FeatureVectors(keras.layers.Layer):
             for request, item in zip(parts["request"], parts["item"], strict=True)
         ]
 
+    def columns(self) -> FeatureColumns:
+        dim = self.embedding.dim // self.views
+        slots = [slot for side in SIDES for slot in column_owners(self.layout, side, dim)]
+        slots += [slot for slot in self.sequences for _ in range(2 * dim)]
+        return FeatureColumns(tuple(slot.name for slot in slots))
+
     def _by_view(self, vectors: tf.Tensor) -> list[tf.Tensor]:
         return tf.split(vectors, self.views, axis=-1) if self.views > 1 else [vectors]
+
+
+def column_owners(layout: Layout, side: Side, dim: int) -> list[Slot]:
+    """The feature of each column, when a side's vectors and then its numbers are side by side."""
+    slots = layout.on(side)
+    vectors = [slot for slot in slots for _ in range(dim * type_named(slot.kind).fields(slot))]
+    return vectors + [slot for slot in slots for _ in range(slot.dense_columns)]
 
 
 def _flat(fields: tf.Tensor) -> tf.Tensor:

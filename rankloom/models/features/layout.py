@@ -2,7 +2,7 @@
 
 Encoded rows are four tensors: `request_ids` and `item_ids` (int32 rows of the embedding table),
 and `request_dense` and `item_dense` (finite float32). User and context features are on the
-request side. In training all four have one row an impression. In `rank` the request side has R
+request side. In training all four have one row per impression. In `rank` the request side has R
 rows and the item side R · C, with each request's candidates together.
 """
 
@@ -20,7 +20,8 @@ class Slot(BaseModel, frozen=True):
 
     name: str
     group: Literal["user", "context", "item"]
-    kind: Literal["id", "number", "tags", "sequence", "vector"]
+    kind: str
+    """The name of its feature type."""
     id_columns: int
     """1 for an id or a number's bucket, 0 for a vector. Tags and sequences are padded to this."""
     dense_columns: int
@@ -28,6 +29,8 @@ class Slot(BaseModel, frozen=True):
     first_row: int
     """The row for an unknown token or a missing number. The feature's other rows follow it."""
     rows: int
+    length: int | None = None
+    """The config's `length`, which for a raw vector is its size."""
     attends_to: str | None = None
     """For a sequence: the item id feature whose rows it shares. The newest id comes first."""
 

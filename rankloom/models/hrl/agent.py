@@ -11,7 +11,7 @@ import tf_keras as keras
 from rankloom.config.hrl import Hrl
 from rankloom.models.hrl import losses
 from rankloom.models.hrl.state import StateEncoder
-from rankloom.models.layers.dense import times
+from rankloom.models.layers.dense import project
 
 
 def unit(vectors: tf.Tensor) -> tf.Tensor:
@@ -27,7 +27,7 @@ class Actor(keras.layers.Layer):
         self.bias = self.add_weight("bias", (dim,), initializer="zeros")
 
     def call(self, state: tf.Tensor, noise: float = 0.0) -> tf.Tensor:
-        action = tf.tanh(times(state, self.kernel) + self.bias)
+        action = tf.tanh(project(state, self.kernel) + self.bias)
         return unit(action + tf.random.normal(tf.shape(action), 0, noise) if noise else action)
 
 
@@ -51,7 +51,7 @@ class Critic(keras.layers.Layer):
         """With `frozen`, only the action gets a gradient."""
         # One product gives the slope `w_a + W s` and, after it, the level `w_s·s + b`.
         slopes = tf.zeros([state.shape[-1], action.shape[-1]]) if self.additive else self.kernel
-        line = times(state, tf.concat([slopes, self.of_state[:, None]], 1))
+        line = project(state, tf.concat([slopes, self.of_state[:, None]], 1))
         line += tf.concat([self.of_action, self.bias[None]], 0)
         line = tf.stop_gradient(line) if frozen else line
         action = tf.concat([action, tf.ones_like(action[..., :1])], -1)
@@ -59,7 +59,7 @@ class Critic(keras.layers.Layer):
         return tf.nn.relu(value) if self.additive else value
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """What an agent did in the logs, over [lists, slots]."""
 
     state: tf.Tensor
@@ -84,7 +84,7 @@ class Agent(keras.layers.Layer):
         self.target_critic = Critic(state_dim, dim, additive, trainable=False)
         self.update_targets(rate=1.0)
 
-    def loss(self, steps: Steps, action: tf.Tensor) -> tf.Tensor:
+    def loss(self, steps: Transitions, action: tf.Tensor) -> tf.Tensor:
         """The squared TD error, plus β · −Q(s, action)."""
         state, logged, reward, shown, weight = steps
         next_action = losses.supported_actions(self.target_actor(state), logged, shown)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from rankloom.models.features.embedding import Encoded
-from rankloom.models.hrl.marks import Numbered
+from rankloom.models.hrl.attributes import Numbered
 from rankloom.models.hrl.model import HrlRec
 
 NO_SLOT = -1
@@ -43,10 +43,10 @@ def build_lists(
     """
     policy, length = model.policy, model.list_length
     requests, candidates = tf.unstack(tf.shape(candidate_mask))
-    appeal = tf.reshape(model.appeal(encoded), [requests, candidates])
+    pointwise = tf.reshape(model.pointwise(encoded), [requests, candidates])
     offered = _once_each(candidate_mask, identity)
     size = tf.minimum(max(model.settings.shortlist, length), candidates)
-    best = tf.math.top_k(tf.where(offered, appeal, -float("inf")), size).indices
+    best = tf.math.top_k(tf.where(offered, pointwise, -float("inf")), size).indices
     # The logged candidates follow the shortlist. They can be placed but not chosen.
     kept = tf.concat([best, logged], axis=1)
     available = tf.pad(_take(offered, best), [[0, 0], [0, length]])
@@ -56,36 +56,38 @@ def build_lists(
         """[R · C, n] to [R · kept, n], with zeros for NO_SLOT."""
         return tf.gather(tf.pad(values, [[1, 0], [0, 0]]), tf.reshape(rows, [-1]))
 
-    appeal, identity = (
+    pointwise, identity = (
         tf.reshape(shortlisted(tf.reshape(values, [-1, 1])), tf.shape(kept))
-        for values in (appeal, identity)
+        for values in (pointwise, identity)
     )
     shortlist = {name: shortlisted(encoded[name]) for name in ("item_ids", "item_dense")}
-    request, items = policy.inputs.read({**encoded, **shortlist}, appeal)
+    request, items = policy.inputs.read({**encoded, **shortlist}, pointwise)
     prepared = policy.click.prepare(request, items)
 
     # The loop is unrolled and its ops are tiny, so all that can be is done before or after it.
     chooser = EpsilonGreedy(epsilon, tf.shape(kept)[1], length, uniform)
     is_free = tf.unstack(logged == NO_SLOT, length, 1)
-    elements = policy.inputs.elements(items.marks)
-    marks = Numbered.of(items.marks)
-    earlier = -tf.ones_like(items.marks[:, :1])  # One blank item.
+    elements = policy.inputs.elements(items.attributes)
+    attributes = Numbered.of(items.attributes)
+    earlier = -tf.ones_like(items.attributes[:, :1])  # One blank item.
     progress, steps = policy.start(request), []
     for slot in range(length):
-        repeats = marks.repeats(marks.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None]))
-        worth, click = policy.judge(progress, items, prepared, repeats, available)
-        choice = chooser.choose(slot, worth, available)
+        repeats = attributes.repeats(
+            attributes.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None])
+        )
+        value, click = policy.judge(progress, items, prepared, repeats, available)
+        choice = chooser.choose(slot, value, available)
         placed = tf.where(is_free[slot], choice, size + slot)
-        steps.append((choice, placed, worth, available, click))
+        steps.append((choice, placed, value, available, click))
         if slot + 1 < length:
             column = tf.expand_dims(placed, 1)
             available &= identity != _take(identity, column)
-            newest = _take(marks.countable, column)
+            newest = _take(attributes.countable, column)
             earlier = tf.concat([newest, earlier], axis=1) if slot else newest
             progress = policy.advance(request, progress, *(_take(x, placed) for x in elements))
 
-    choices, placed, worth, available, click = (tf.stack(x, 1) for x in zip(*steps, strict=True))
-    propensity = chooser.propensity(choices, worth, available)
+    choices, placed, value, available, click = (tf.stack(x, 1) for x in zip(*steps, strict=True))
+    propensity = chooser.propensity(choices, value, available)
     slots = tf.where(propensity > 0, _take(kept, choices), NO_SLOT)
     return Built(slots, propensity, *(tf.gather(click, x, batch_dims=2) for x in (choices, placed)))
 
@@ -102,19 +104,19 @@ class EpsilonGreedy:
         self._lots = tf.unstack(lots, length)
         self._explores = tf.unstack(tf.broadcast_to(explores, tf.shape(lots)), length)
 
-    def choose(self, slot: int, worth: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
+    def choose(self, slot: int, value: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
         """[R], from [R, N]."""
-        return _best(tf.where(self._explores[slot], self._lots[slot], worth), available)
+        return _best(tf.where(self._explores[slot], self._lots[slot], value), available)
 
-    def propensity(self, choices: tf.Tensor, worth: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
+    def propensity(self, choices: tf.Tensor, value: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
         """The chance [R, L] of each slot's choice, from [R, L, N]."""
         count = tf.reduce_sum(tf.cast(available, tf.float32), axis=2)
-        as_best = tf.where(choices == _best(worth, available), 1 - self._epsilon, 0.0)
+        as_best = tf.where(choices == _best(value, available), 1 - self._epsilon, 0.0)
         return tf.where(count > 0, self._epsilon / count + as_best, 0.0)
 
 
-def _best(worth: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
-    return tf.argmax(tf.where(available, worth, -float("inf")), axis=-1, output_type=tf.int32)
+def _best(value: tf.Tensor, available: tf.Tensor) -> tf.Tensor:
+    return tf.argmax(tf.where(available, value, -float("inf")), axis=-1, output_type=tf.int32)
 
 
 def _once_each(mask: tf.Tensor, identity: tf.Tensor) -> tf.Tensor:

@@ -6,29 +6,29 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.features.embedding import Embedding, Encoded
+from rankloom.models.features.embedding import Embedding, Encoded, column_owners
 from rankloom.models.features.layout import PADDING_ROW, Side
 from rankloom.models.hrl.agent import unit
-from rankloom.models.hrl.marks import CHANNEL, ITEM, Roles, count_repeats, item_marks
+from rankloom.models.hrl.attributes import CHANNEL, ITEM, Roles, count_repeats, item_attributes
 from rankloom.models.layers.dense import Dense
 
 
-class Request(NamedTuple):
+class UserInputs(NamedTuple):
     user: tf.Tensor  # [R, dim]
     context: tf.Tensor  # [R, dim]
-    history: tf.Tensor  # [R, H, marks], newest first
+    history: tf.Tensor  # [R, H, attributes], newest first
     in_history: tf.Tensor  # [R, H], false for padding
 
 
 class Items(NamedTuple):
     """Each is [R, N, ...]."""
 
-    marks: tf.Tensor
+    attributes: tf.Tensor
     channel: tf.Tensor
     """The unit vector that the channel agent's action is compared with."""
     item: tf.Tensor
     """The same for the item agent."""
-    appeal: tf.Tensor
+    pointwise: tf.Tensor
     """The pointwise ranker's click logit, which knows nothing of the list."""
     history_repeats: tf.Tensor
 
@@ -42,24 +42,24 @@ class Inputs(keras.layers.Layer):
         )
         if roles.history:
             # A history holds only ids. This gives each its channel and tags.
-            width = self.marks(tf.zeros([1, self.layout.id_width("item")], tf.int32)).shape[1]
+            width = self.attributes(tf.zeros([1, self.layout.id_width("item")], tf.int32)).shape[1]
             shape = (self.layout.slot(roles.history).rows, width)
             self.catalogue = self.add_weight("catalogue", shape, tf.int32, "zeros", trainable=False)
 
-    def marks(self, item_ids: tf.Tensor) -> tf.Tensor:
-        return item_marks(item_ids, self.layout, self.roles)
+    def attributes(self, item_ids: tf.Tensor) -> tf.Tensor:
+        return item_attributes(item_ids, self.layout, self.roles)
 
     def remember(self, item_ids: np.ndarray) -> None:
         """Notes the channel and tags of these encoded items, for when they are in a history."""
         if self.roles.history:
-            marks = self.marks(tf.constant(item_ids)).numpy()[::-1]
-            rows, latest = np.unique(marks[:, ITEM], return_index=True)
+            attributes = self.attributes(tf.constant(item_ids)).numpy()[::-1]
+            rows, latest = np.unique(attributes[:, ITEM], return_index=True)
             known = rows != PADDING_ROW
             rows = rows[known] - self.layout.slot(self.roles.history).first_row
-            self.catalogue.scatter_update(tf.IndexedSlices(marks[latest[known]], rows))
+            self.catalogue.scatter_update(tf.IndexedSlices(attributes[latest[known]], rows))
 
-    def request(self, encoded: Encoded, width: int, training: bool = False) -> Request:
-        """`width` is the number of marks that an item has."""
+    def request(self, encoded: Encoded, width: int, training: bool = False) -> UserInputs:
+        """`width` is the number of attributes that an item has."""
         ids = encoded["request_ids"]
         user, context = self._by_group(encoded, "request", ("user", "context"), training)
         if self.roles.history:
@@ -69,44 +69,45 @@ class Inputs(keras.layers.Layer):
         else:
             rows = tf.fill([tf.shape(ids)[0], 1], PADDING_ROW)
             history = tf.tile(rows[:, :, None], [1, 1, width])
-        return Request(self.user(user), self.context(context), history, rows != PADDING_ROW)
+        return UserInputs(self.user(user), self.context(context), history, rows != PADDING_ROW)
 
     def read(
-        self, encoded: Encoded, appeal: tf.Tensor, training: bool = False
-    ) -> tuple[Request, Items]:
+        self, encoded: Encoded, pointwise: tf.Tensor, training: bool = False
+    ) -> tuple[UserInputs, Items]:
         """Takes R requests, R · N items and their click logits [R, N]."""
 
         def by_request(rows: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(rows, [*tf.unstack(tf.shape(appeal)), rows.shape[1]])
+            return tf.reshape(rows, [*tf.unstack(tf.shape(pointwise)), rows.shape[1]])
 
-        marks = self.marks(encoded["item_ids"])
-        request = self.request(encoded, marks.shape[1], training)
-        channel = unit(self.channel(self.embedding.lookup(marks[:, CHANNEL])))
+        attributes = self.attributes(encoded["item_ids"])
+        request = self.request(encoded, attributes.shape[1], training)
+        channel = unit(self.channel(self.embedding.lookup(attributes[:, CHANNEL])))
         item = unit(self.item(*self._by_group(encoded, "item", ("item",), training)))
-        marks, channel, item = map(by_request, (marks, channel, item))
-        return request, Items(marks, channel, item, appeal, count_repeats(marks, request.history))
+        attributes, channel, item = map(by_request, (attributes, channel, item))
+        return request, Items(
+            attributes, channel, item, pointwise, count_repeats(attributes, request.history)
+        )
 
-    def elements(self, marks: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def elements(self, attributes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The vectors [..., dim] by which the two agents remember a channel and an item."""
 
         def total(rows: tf.Tensor) -> tf.Tensor:
             present = tf.cast(rows != PADDING_ROW, tf.float32)[..., None]
             return tf.reduce_sum(self.embedding.lookup(rows) * present, axis=-2)
 
-        not_channel = np.delete(np.arange(marks.shape[-1]), CHANNEL)
-        return total(marks[..., CHANNEL, None]), total(tf.gather(marks, not_channel, axis=-1))
+        not_channel = np.delete(np.arange(attributes.shape[-1]), CHANNEL)
+        return total(attributes[..., CHANNEL, None]), total(
+            tf.gather(attributes, not_channel, axis=-1)
+        )
 
     def _by_group(
         self, encoded: Encoded, side: Side, groups: tuple[str, ...], training: bool
     ) -> list[tf.Tensor]:
         """Each group's embeddings and numbers, side by side."""
-        slots = self.layout.on(side)
         fields = self.embedding.fields(encoded[f"{side}_ids"], side, training)
         fields = tf.reshape(fields, [tf.shape(fields)[0], fields.shape[1] * fields.shape[2]])
         columns = tf.concat([fields, encoded[f"{side}_dense"]], axis=1)
-        embedded = [slot for slot in slots if slot.kind in ("id", "number", "tags")]
-        group_of = [slot.group for slot in embedded for _ in range(self.embedding.dim)]
-        group_of += [slot.group for slot in slots for _ in range(slot.dense_columns)]
+        group_of = [slot.group for slot in column_owners(self.layout, side, self.embedding.dim)]
         if side == "item" and group_of:
             return [columns]
         chosen = [np.flatnonzero(np.isin(group_of, group)) for group in groups]

@@ -1,30 +1,31 @@
 """HRL-Rec as a model to train: a pointwise ranker, and the agents on the same embeddings.
 
-A batch holds whole lists: the tensors that a ranker trains on, with the request side once a list
+A batch holds whole lists: the tensors that a ranker trains on, with the request side once per list
 and the rest as [lists, slots, ...], and `shown` and `dwell` [lists, slots]. Called on encoded rows,
 the model answers as its ranker does.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from rankloom.config.model import Model
 from rankloom.config.training import Training
+from rankloom.internals import seeded_initializers
 from rankloom.models.features.embedding import Encoded
 from rankloom.models.features.layout import SIDES, Layout
 from rankloom.models.hrl import losses
-from rankloom.models.hrl.agent import Steps
+from rankloom.models.hrl.agent import Transitions
+from rankloom.models.hrl.attributes import Roles, count_list_repeats
 from rankloom.models.hrl.inputs import Inputs, Items
-from rankloom.models.hrl.marks import Roles, count_list_repeats
 from rankloom.models.hrl.policy import Policy
 from rankloom.models.hrl.rewards import item_reward
 from rankloom.models.layers.dense import Dense
 from rankloom.models.learner import Batch, Learner
 from rankloom.models.ranker import Ranker
-from rankloom.models.tasks import TaskSpec, Validation
+from rankloom.models.tasks import ExpertUtilisation, TaskSpec, Validation
 
 CLICK_TASK = "click"
 COSINE_SCALE = 4.0
@@ -38,7 +39,7 @@ class Episodes(NamedTuple):
     """Logged lists as the policy sees them, over [lists, slots]."""
 
     items: Items
-    steps: dict[str, Steps]
+    steps: dict[str, Transitions]
     actions: dict[str, tf.Tensor]
     click: tf.Tensor
     click_logit: tf.Tensor
@@ -55,12 +56,13 @@ class HrlRec(Learner):
         roles: Roles,
     ) -> None:
         super().__init__()
-        self.ranker = Ranker(layout, tasks, model.model_copy(update={"type": "ple"}), training)
         self.tasks, self.settings, self.list_length = tuple(tasks), model.hrl, model.list_length
         self.click_column = [task.name for task in tasks].index(CLICK_TASK)
-        self.policy = Policy(Inputs(self.ranker.features.embedding, roles), model.hrl)
-        self.click_baselines = {name: Dense(1, relu=False) for name in self.policy.agents}
-        self._click_loss(self.episodes(_blank_list(layout, len(tasks)), training=False))
+        with seeded_initializers(training.seed):
+            self.ranker = Ranker(layout, tasks, model.model_copy(update={"type": "ple"}), training)
+            self.policy = Policy(Inputs(self.ranker.features.embedding, roles), model.hrl)
+            self.click_baselines = {name: Dense(1, relu=False) for name in self.policy.agents}
+            self._click_loss(self.episodes(_blank_list(layout, len(tasks)), training=False))
         self.built = True
 
     @property
@@ -71,10 +73,10 @@ class HrlRec(Learner):
     def call(self, encoded: Encoded, training: bool = False) -> tf.Tensor:
         return self.ranker(encoded, training=training)
 
-    def expert_utilisation(self, encoded: Encoded) -> dict[str, Any]:
+    def expert_utilisation(self, encoded: Encoded) -> ExpertUtilisation:
         return self.ranker.expert_utilisation(encoded)
 
-    def appeal(self, encoded: Encoded) -> tf.Tensor:
+    def pointwise(self, encoded: Encoded) -> tf.Tensor:
         """The ranker's click logit for each row."""
         click = tf.clip_by_value(self.ranker(encoded)[:, self.click_column], 1e-6, 1 - 1e-6)
         return tf.stop_gradient(tf.math.log(click / (1 - click)))
@@ -82,22 +84,27 @@ class HrlRec(Learner):
     def episodes(self, batch: Batch, training: bool) -> Episodes:
         shown, policy = batch["shown"], self.policy
         encoded = _as_rows(batch)
-        appeal = tf.reshape(self.appeal(encoded), tf.shape(shown))
-        request, items = policy.inputs.read(encoded, appeal, training)
-        marks = tf.ensure_shape(items.marks, [None, shown.shape[1], None])
-        repeats = count_list_repeats(marks, self.list_length)
+        pointwise = tf.reshape(self.pointwise(encoded), tf.shape(shown))
+        request, items = policy.inputs.read(encoded, pointwise, training)
+        attributes = tf.ensure_shape(items.attributes, [None, shown.shape[1], None])
+        repeats = count_list_repeats(attributes, self.list_length)
 
         click = batch["labels"][:, :, self.click_column]
         weight = batch["weights"] * batch["masks"][:, :, self.click_column]
         rewards = {
             "channel": click,
             "item": item_reward(
-                self.settings.rewards, click, batch["dwell"], marks, repeats, items.history_repeats
+                self.settings.rewards,
+                click,
+                batch["dwell"],
+                attributes,
+                repeats,
+                items.history_repeats,
             ),
         }
         steps = {
-            name: Steps(state, getattr(items, name), rewards[name], shown, weight)
-            for name, state in policy.states(request, marks[:, :-1]).items()
+            name: Transitions(state, getattr(items, name), rewards[name], shown, weight)
+            for name, state in policy.states(request, attributes[:, :-1]).items()
         }
         noise = self.settings.action_noise if training else 0.0
         actions = {n: agent.actor(steps[n].state, noise) for n, agent in policy.agents.items()}

@@ -7,8 +7,8 @@ import tf_keras as keras
 
 from rankloom.config.hrl import Hrl
 from rankloom.models.hrl.agent import Agent
-from rankloom.models.hrl.inputs import Inputs, Items, Request
-from rankloom.models.hrl.marks import CHANNEL, repeat_features
+from rankloom.models.hrl.attributes import CHANNEL, repeat_features
+from rankloom.models.hrl.inputs import Inputs, Items, UserInputs
 from rankloom.models.hrl.state import Fields
 from rankloom.models.layers.dense import Dense
 
@@ -33,10 +33,10 @@ class ClickHead(keras.layers.Layer):
         self.position = self.add_weight("position", (CLICK_UNITS,))
         self.kernel = self.add_weight("kernel", (CLICK_UNITS, 1), initializer="zeros")
 
-    def prepare(self, request: Request, items: Items) -> tf.Tensor:
+    def prepare(self, request: UserInputs, items: Items) -> tf.Tensor:
         """[R · N, units]: the part of the work that is the same for every slot."""
         length = tf.reduce_sum(tf.cast(request.in_history, tf.float32), axis=1, keepdims=True)
-        numbers = [items.appeal, tf.math.log1p(length) + tf.zeros_like(items.appeal)]
+        numbers = [items.pointwise, tf.math.log1p(length) + tf.zeros_like(items.pointwise)]
         features = [repeat_features(items.history_repeats), _flat(tf.stack(numbers, axis=2))]
         return self.of_item(tf.concat(features, axis=1))
 
@@ -52,7 +52,7 @@ class ClickHead(keras.layers.Layer):
         features = tf.concat([_flat(action * items.item), repeat_features(repeats)], axis=1)
         hidden = tf.reshape(self.of_slot(features) + prepared, [-1, slots.shape[0], CLICK_UNITS])
         hidden = tf.nn.relu(hidden + tf.math.log1p(slots)[:, None] * self.position)
-        return items.appeal + tf.reshape(_flat(hidden) @ self.kernel, tf.shape(items.appeal))
+        return items.pointwise + tf.reshape(_flat(hidden) @ self.kernel, tf.shape(items.pointwise))
 
 
 def _flat(vectors: tf.Tensor) -> tf.Tensor:
@@ -72,8 +72,8 @@ class Policy(keras.layers.Layer):
         self.channels_so_far = Dense(dim, relu=False)
         self.click = ClickHead()
 
-    def states(self, request: Request, placed: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Each agent's states [R, T + 1, units]: before each item [R, T, marks], and after."""
+    def states(self, request: UserInputs, placed: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Each agent's states [R, T + 1, units]: before each item [R, T, attributes], and after."""
         # The padding that every request has is cut off.
         ages = tf.range(request.history.shape[1]) + 1
         length = tf.reduce_max(tf.where(request.in_history, ages, 0))
@@ -85,7 +85,7 @@ class Policy(keras.layers.Layer):
             n: agent.encoder(fields[n], present)[:, length:] for n, agent in self.agents.items()
         }
 
-    def start(self, request: Request) -> Progress:
+    def start(self, request: UserInputs) -> Progress:
         fields, present = self._sequence(request, request.history[:, :0])
         states = {
             n: agent.encoder.last_state(fields[n], present) for n, agent in self.agents.items()
@@ -93,7 +93,7 @@ class Policy(keras.layers.Layer):
         return Progress(states, tf.zeros_like(request.user), placed=0)
 
     def advance(
-        self, request: Request, progress: Progress, channel: tf.Tensor, item: tf.Tensor
+        self, request: UserInputs, progress: Progress, channel: tf.Tensor, item: tf.Tensor
     ) -> Progress:
         """Places an item, given by its `elements`, with one step of each GRU."""
         total, placed = progress.channel_total + channel, progress.placed + 1
@@ -120,11 +120,11 @@ class Policy(keras.layers.Layer):
         click = tf.sigmoid(self.click(items, prepared, action, repeats, slot))
         if self.settings.choice == "cosine":
             return self._nearness(states, action, items, available), click
-        worth = click if self.settings.losses.click else tf.zeros_like(click)
+        value = click if self.settings.losses.click else tf.zeros_like(click)
         if self.settings.critic_weight:
             values = [a.critic(states[n], getattr(items, n)) for n, a in self.agents.items()]
-            worth += self.settings.critic_weight * tf.add_n(values)
-        return worth, click
+            value += self.settings.critic_weight * tf.add_n(values)
+        return value, click
 
     def _nearness(
         self, states: dict[str, tf.Tensor], action: tf.Tensor, items: Items, available: tf.Tensor
@@ -136,20 +136,22 @@ class Policy(keras.layers.Layer):
         of_channel = tf.reduce_sum(
             self.agents["channel"].actor(states["channel"]) * items.channel, 2
         )
-        channels = items.marks[:, :, CHANNEL]
+        channels = items.attributes[:, :, CHANNEL]
         nearest = tf.argmax(tf.where(available, of_channel, -2.0), axis=1)
         chosen = tf.gather(channels, nearest[:, None], batch_dims=1)
         return tf.where(channels == chosen, cosine + 3, cosine)
 
-    def _sequence(self, request: Request, placed: tf.Tensor) -> tuple[dict[str, Fields], tf.Tensor]:
+    def _sequence(
+        self, request: UserInputs, placed: tf.Tensor
+    ) -> tuple[dict[str, Fields], tf.Tensor]:
         """The history, oldest first, and then the list; and which elements are present."""
         history, in_history = (tf.reverse(x, [1]) for x in (request.history, request.in_history))
         # A blank element opens the list, so that a user with no history still has a state.
         placed = tf.pad(placed, [[0, 0], [1, 0], [0, 0]])
         in_list = tf.ones_like(placed[:, :, 0], tf.bool)
         parts = []
-        for marks, present, is_list in ((history, in_history, False), (placed, in_list, True)):
-            channel, item = self.inputs.elements(marks)
+        for attributes, present, is_list in ((history, in_history, False), (placed, in_list, True)):
+            channel, item = self.inputs.elements(attributes)
             count = tf.cumsum(tf.cast(present, tf.float32), axis=1, exclusive=is_list)
             parts.append((channel, item, self._so_far(tf.cumsum(channel, axis=1), count, is_list)))
         fields = self._fields(request, *(tf.concat(pair, 1) for pair in zip(*parts, strict=True)))
@@ -164,7 +166,7 @@ class Policy(keras.layers.Layer):
 
     @staticmethod
     def _fields(
-        request: Request, channel: tf.Tensor, item: tf.Tensor, so_far: tf.Tensor
+        request: UserInputs, channel: tf.Tensor, item: tf.Tensor, so_far: tf.Tensor
     ) -> dict[str, Fields]:
         elements = {"channel": channel, "item": item}
         return {

@@ -3,14 +3,14 @@
 import tensorflow as tf
 
 from rankloom.config.hrl import Rewards
-from rankloom.models.hrl.marks import share_of_new_tags
+from rankloom.models.hrl.attributes import share_of_new_tags
 
 
 def item_reward(
     weights: Rewards,
     click: tf.Tensor,
     dwell: tf.Tensor,
-    marks: tf.Tensor,
+    attributes: tf.Tensor,
     list_repeats: tf.Tensor,
     history_repeats: tf.Tensor,
 ) -> tf.Tensor:
@@ -18,6 +18,6 @@ def item_reward(
     return (
         weights.click * click
         + weights.dwell * tf.math.log1p(dwell)
-        + weights.diversity * share_of_new_tags(marks, list_repeats)
-        + weights.novelty * share_of_new_tags(marks, history_repeats)
+        + weights.diversity * share_of_new_tags(attributes, list_repeats)
+        + weights.novelty * share_of_new_tags(attributes, history_repeats)
     )

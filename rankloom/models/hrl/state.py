@@ -9,7 +9,7 @@ import tf_keras as keras
 
 from rankloom.config.hrl import Hrl
 from rankloom.models.hrl.gru import Gru
-from rankloom.models.layers.dense import Dense, times
+from rankloom.models.layers.dense import Dense, project
 
 # oneDNN compiles a kernel for each new shape, so there must be few shapes.
 ROW_MULTIPLE = 64
@@ -40,11 +40,11 @@ class FieldAttention(keras.layers.Layer):
         self.head_of = np.repeat(np.eye(heads, dtype=np.float32), self.head_dim, axis=0)
 
     def call(self, fields: tf.Tensor) -> tf.Tensor:
-        query, key, value = tf.split(times(fields, self.kernel), 3, axis=2)
-        scores = times(tf.expand_dims(query, 1) * key, self.head_of / math.sqrt(self.head_dim))
+        query, key, value = tf.split(project(fields, self.kernel), 3, axis=2)
+        scores = project(tf.expand_dims(query, 1) * key, self.head_of / math.sqrt(self.head_dim))
         # tf.nn.softmax is slow along any axis but a long last one.
         scores = tf.exp(scores - tf.stop_gradient(tf.reduce_max(scores, axis=1, keepdims=True)))
-        weights = times(scores / tf.reduce_sum(scores, axis=1, keepdims=True), self.head_of.T)
+        weights = project(scores / tf.reduce_sum(scores, axis=1, keepdims=True), self.head_of.T)
         return tf.reduce_sum(weights * value, axis=1)
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
 
 class Sides(NamedTuple):
-    """Rows whose first columns are stored once a request: [R, a] and [R · C, b]."""
+    """Rows whose first columns are stored once per request: [R, a] and [R · C, b]."""
 
     request: tf.Tensor
     item: tf.Tensor
@@ -20,12 +21,12 @@ class Sides(NamedTuple):
         return tf.reshape(rows, [requests, candidates, rows.shape[-1]])
 
 
-Rows: TypeAlias = tf.Tensor | Sides
+Vectors: TypeAlias = tf.Tensor | Sides
 Space: TypeAlias = tf.Tensor | None
 """The numbers of the rows that a task needs, or None for all of them."""
 
 
-def joined(rows: Rows) -> tf.Tensor:
+def joined(rows: Vectors) -> tf.Tensor:
     """Writes each request's columns out for each of its candidates."""
     if not isinstance(rows, Sides):
         return rows
@@ -37,11 +38,11 @@ def joined(rows: Rows) -> tf.Tensor:
     return tf.concat([tf.reshape(repeated, shape), rows.item], 1)
 
 
-def narrowed(rows: Rows, space: Space) -> Rows:
+def narrowed(rows: Vectors, space: Space) -> Vectors:
     return rows if space is None else tf.gather(rows, space)
 
 
-def times(vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def project(vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """`vectors @ kernel` as one plain product. A batched one takes five times as long to start."""
     *leading, width = vectors.shape
     if len(leading) == 1:
@@ -52,11 +53,11 @@ def times(vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.reshape(vectors, [-1, width]) @ kernel, [*leading, kernel.shape[1]])
 
 
-def affine(rows: Rows, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+def affine(rows: Vectors, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     """`x W + b`."""
     # oneDNN aborts the process on a product with no columns.
     if not (isinstance(rows, Sides) and all(side.shape[-1] for side in rows)):
-        return tf.nn.bias_add(times(joined(rows), kernel), bias)
+        return tf.nn.bias_add(project(joined(rows), kernel), bias)
     of_request, of_item = tf.split(kernel, [side.shape[-1] for side in rows])
     once = tf.nn.bias_add(rows.request @ of_request, bias)
     return tf.reshape(rows.by_request(rows.item @ of_item) + once[:, None], [-1, kernel.shape[1]])
@@ -66,9 +67,11 @@ def affine(rows: Rows, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
 class Dense(keras.layers.Layer):
     """`x W + b` and an optional ReLU, over a matrix or over `Sides`."""
 
-    def __init__(self, units: int, relu: bool = True, bias: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, units: int, relu: bool = True, bias: float | Sequence[float] = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.units, self.relu, self.first_bias = units, relu, float(bias)
+        self.units, self.relu, self.first_bias = units, relu, np.asarray(bias, float).tolist()
 
     def build(self, input_shape: Any) -> None:
         width = sum(shape[-1] for shape in tf.nest.flatten(input_shape))
@@ -76,7 +79,7 @@ class Dense(keras.layers.Layer):
         first_bias = keras.initializers.Constant(self.first_bias)
         self.bias = self.add_weight("bias", [self.units], initializer=first_bias)
 
-    def call(self, rows: Rows) -> tf.Tensor:
+    def call(self, rows: Vectors) -> tf.Tensor:
         output = affine(rows, self.kernel, self.bias)
         return tf.nn.relu(output) if self.relu else output
 
@@ -96,7 +99,7 @@ class MLP(keras.layers.Layer):
         super().__init__(**kwargs)
         self.stack = [Dense(size) for size in units]
 
-    def call(self, rows: Rows) -> tf.Tensor:
+    def call(self, rows: Vectors) -> tf.Tensor:
         for layer in self.stack:
             rows = layer(rows)
         return rows

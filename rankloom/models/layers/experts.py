@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.layers.dense import MLP, Dense, Rows, affine
+from rankloom.models.layers.dense import MLP, Dense, Vectors, affine
 
 
 class Experts(keras.layers.Layer):
@@ -21,11 +21,11 @@ class Experts(keras.layers.Layer):
         self.labels = tuple(f"{owner} {number + 1}" for number in range(count))
         self.networks = [MLP(units) for _ in range(count)]
 
-    def call(self, rows: Rows) -> list[tf.Tensor]:
+    def call(self, rows: Vectors) -> list[tf.Tensor]:
         return [network(rows) for network in self.networks]
 
 
-class Gate(keras.layers.Layer):
+class ExpertGate(keras.layers.Layer):
     """`Σ_e softmax(x W + b)_e · expert_e`, over the experts of some groups, in their order."""
 
     def __init__(self, label: str, groups: Sequence[Experts], **kwargs: Any) -> None:
@@ -33,10 +33,10 @@ class Gate(keras.layers.Layer):
         self.label = label
         self.expert_labels = tuple(name for group in groups for name in group.labels)
         self.scores = Dense(len(self.expert_labels), relu=False)
-        self.observer: Callable[[Gate, tf.Tensor], None] | None = None
+        self.observer: Callable[[ExpertGate, tf.Tensor], None] | None = None
         """If set, it is shown the gate's weights [N, experts] on each call."""
 
-    def call(self, rows: Rows, experts: Sequence[tf.Tensor]) -> tf.Tensor:
+    def call(self, rows: Vectors, experts: Sequence[tf.Tensor]) -> tf.Tensor:
         return self.mix(self.scores(rows), experts)
 
     def mix(self, scores: tf.Tensor, experts: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -48,7 +48,7 @@ class Gate(keras.layers.Layer):
 
 
 def gated(
-    gates: Sequence[Gate], inputs: Sequence[Rows], experts: Sequence[Sequence[tf.Tensor]]
+    gates: Sequence[ExpertGate], inputs: Sequence[Vectors], experts: Sequence[Sequence[tf.Tensor]]
 ) -> list[tf.Tensor]:
     """Calls each gate on its own input and experts. Gates with one input share a matmul.
 

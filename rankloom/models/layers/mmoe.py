@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.layers.dense import Rows
-from rankloom.models.layers.experts import Experts, Gate, gated
+from rankloom.models.layers.dense import Vectors
+from rankloom.models.layers.experts import ExpertGate, Experts, gated
 
 
 class MMoE(keras.layers.Layer):
@@ -24,12 +24,12 @@ class MMoE(keras.layers.Layer):
         self.levels = [Experts("expert", experts, units) for _ in range(levels)]
         readers = [level.labels for level in self.levels[1:]] + [tasks]
         self.gates = [
-            [Gate(f"level {number + 1}: {reader}", [level]) for reader in readers[number]]
+            [ExpertGate(f"level {number + 1}: {reader}", [level]) for reader in readers[number]]
             for number, level in enumerate(self.levels)
         ]
 
-    def call(self, rows: Rows) -> list[tf.Tensor]:
-        def mixed(gates: Sequence[Gate], experts: list[tf.Tensor]) -> list[tf.Tensor]:
+    def call(self, rows: Vectors) -> list[tf.Tensor]:
+        def mixed(gates: Sequence[ExpertGate], experts: list[tf.Tensor]) -> list[tf.Tensor]:
             return gated(gates, [rows] * len(gates), [experts] * len(gates))
 
         outputs = self.levels[0](rows)

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.layers.dense import Rows, Space, narrowed
-from rankloom.models.layers.experts import Experts, Gate, gated
+from rankloom.models.layers.dense import Space, Vectors, narrowed
+from rankloom.models.layers.experts import ExpertGate, Experts, gated
 
 
 class _Level(keras.layers.Layer):
@@ -20,12 +20,12 @@ class _Level(keras.layers.Layer):
         super().__init__()
         self.own, self.shared = own, shared
         self.gates = [
-            Gate(f"{label}: {task}", [experts, shared])
+            ExpertGate(f"{label}: {task}", [experts, shared])
             for task, experts in zip(tasks, own, strict=True)
         ]
-        self.shared_gate = None if last else Gate(f"{label}: shared", [*own, shared])
+        self.shared_gate = None if last else ExpertGate(f"{label}: shared", [*own, shared])
 
-    def call(self, inputs: Sequence[Rows], spaces: Sequence[Space]) -> list[tf.Tensor]:
+    def call(self, inputs: Sequence[Vectors], spaces: Sequence[Space]) -> list[tf.Tensor]:
         shared = self.shared(inputs[-1])
         rows = list(map(narrowed, inputs[:-1], spaces))
         own = [experts(x) for experts, x in zip(self.own, rows, strict=True)]
@@ -71,7 +71,7 @@ class PLE(keras.layers.Layer):
             for level in range(1, levels + 1)
         ]
 
-    def call(self, rows: Rows, spaces: Sequence[Space] | None = None) -> list[tf.Tensor]:
+    def call(self, rows: Vectors, spaces: Sequence[Space] | None = None) -> list[tf.Tensor]:
         """With `spaces`, each task's output holds only the rows that its space lists."""
         everywhere = [None] * len(self.tasks)
         inputs = [rows] * (len(self.tasks) + 1)

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from rankloom.models.layers.dbmtl import parents_first
-from rankloom.models.layers.dense import MLP, Dense, Rows
+from rankloom.models.layers.dense import MLP, Dense, Vectors
 from rankloom.models.learner import Batch
 from rankloom.models.losses import mean_in_space, space_weights
 from rankloom.models.multitask.base import Architecture
@@ -45,14 +45,14 @@ class Aitm(Architecture):
         self.own = [MLP(self.deep_units) for _ in self.tasks]
         self.transfers = [_Transfer(len(t.parents), self.model.tower_units[-1]) for t in self.tasks]
         chains = [
-            self.chain(index) if task.kind == "binary" else [index]
-            for index, task in enumerate(self.tasks)
+            self.chain(index) if head.has_positives else [index]
+            for index, head in enumerate(self.heads.of_task)
         ]
         self.joint = np.array([len(chain) > 1 for chain in chains])
         # A task that is not joint is its own parent and root here.
         self.parent, self.root = np.array([[chain[:2][-1], chain[-1]] for chain in chains]).T
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         return [network(views[0]) for network in self.own]
 
     def relate(self, hidden: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -63,7 +63,7 @@ class Aitm(Architecture):
         return hidden
 
     def predictions(self, outputs: tf.Tensor) -> tf.Tensor:
-        log_rates = tf.math.log_sigmoid(outputs)
+        log_rates = tf.math.log_sigmoid(self.heads.first(outputs))
         ratios = tf.exp(tf.minimum(log_rates - tf.gather(log_rates, self.parent, axis=1), 0.0))
         return tf.where(self.joint, ratios, super().predictions(outputs))
 
@@ -73,7 +73,7 @@ class Aitm(Architecture):
 
     def penalty(self, outputs: tf.Tensor, batch: Batch) -> tf.Tensor:
         """A joint chance should not exceed its parent's."""
-        rates = tf.sigmoid(outputs)
+        rates = tf.sigmoid(self.heads.first(outputs))
         excess = tf.nn.relu(rates - tf.gather(rates, self.parent, axis=1))
         weights = tf.gather(space_weights(batch), self.root, axis=1)
         return CALIBRATOR_WEIGHT * tf.reduce_sum(mean_in_space(excess, weights))

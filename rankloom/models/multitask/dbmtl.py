@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from rankloom.models.layers.dbmtl import DBMTL
-from rankloom.models.layers.dense import MLP, Rows
+from rankloom.models.layers.dense import MLP, Vectors
 from rankloom.models.multitask.base import Architecture
 from rankloom.models.multitask.gated import make_mmoe, make_ple
 
@@ -23,7 +23,7 @@ class Dbmtl(Architecture):
             self.shared = MLP(self.deep_units)
         self.network = DBMTL({t.name: t.parents for t in self.tasks}, model.tower_units[-1:])
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         shared = self.shared(views[0])
         return [shared] * len(self.tasks) if self.model.bottom == "mlp" else shared
 

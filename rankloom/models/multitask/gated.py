@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from rankloom.config.model import Model
-from rankloom.models.layers.dense import Rows, Space
+from rankloom.models.layers.dense import Space, Vectors
 from rankloom.models.layers.mmoe import MMoE
 from rankloom.models.layers.ple import PLE
 from rankloom.models.multitask.base import Architecture
@@ -24,7 +24,9 @@ class Ple(Architecture):
     def create(self) -> None:
         self.experts = make_ple(self.names, self.model, self.model.expert_units, self.model.levels)
 
-    def bottom_in_spaces(self, views: Sequence[Rows], spaces: Sequence[Space]) -> list[tf.Tensor]:
+    def bottom_in_spaces(
+        self, views: Sequence[Vectors], spaces: Sequence[Space]
+    ) -> list[tf.Tensor]:
         return self.experts(views[0], spaces)
 
 
@@ -37,7 +39,7 @@ class Mmoe(Architecture):
     def create(self) -> None:
         self.experts = make_mmoe(self.names, self.model, self.deep_units, 1)
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         return self.experts(views[0])
 
 

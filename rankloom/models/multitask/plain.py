@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from rankloom.models.layers.dense import MLP, Rows, Space, narrowed
+from rankloom.models.layers.dense import MLP, Space, Vectors, narrowed
 from rankloom.models.multitask.base import Architecture
 
 
@@ -18,7 +18,9 @@ class SingleTask(Architecture):
     def create(self) -> None:
         self.own = [MLP(self.deep_units) for _ in self.tasks]
 
-    def bottom_in_spaces(self, views: Sequence[Rows], spaces: Sequence[Space]) -> list[tf.Tensor]:
+    def bottom_in_spaces(
+        self, views: Sequence[Vectors], spaces: Sequence[Space]
+    ) -> list[tf.Tensor]:
         parts = zip(self.own, views, spaces, strict=True)
         return [network(narrowed(view, space)) for network, view, space in parts]
 
@@ -29,7 +31,7 @@ class SharedBottom(Architecture):
     def create(self) -> None:
         self.shared = MLP(self.deep_units)
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         return [self.shared(views[0])] * len(self.tasks)
 
 
@@ -39,7 +41,7 @@ class Asymmetric(Architecture):
     def create(self) -> None:
         self.own = [MLP(self.deep_units) for _ in self.tasks]
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         own = {name: network(views[0]) for name, network in zip(self.names, self.own, strict=True)}
         return [tf.concat([own[n] for n in (task.name, *task.parents)], 1) for task in self.tasks]
 
@@ -51,6 +53,6 @@ class Customized(Architecture):
         self.own = [MLP(self.deep_units) for _ in self.tasks]
         self.shared = MLP(self.deep_units)
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         shared = self.shared(views[0])
         return [tf.concat([network(views[0]), shared], 1) for network in self.own]

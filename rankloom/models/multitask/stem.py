@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from rankloom.models.layers.dense import Rows
-from rankloom.models.layers.experts import Experts, Gate
+from rankloom.models.layers.dense import Vectors
+from rankloom.models.layers.experts import ExpertGate, Experts
 from rankloom.models.multitask.base import Architecture
 
 
@@ -23,9 +23,9 @@ class Stem(Architecture):
         model = self.model
         self.groups = [Experts(name, model.task_experts, self.deep_units) for name in self.names]
         self.groups.append(Experts("shared expert", model.shared_experts, self.deep_units))
-        self.gates = [Gate(f"level 1: {name}", self.groups) for name in self.names]
+        self.gates = [ExpertGate(f"level 1: {name}", self.groups) for name in self.names]
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         *own, shared = [group(view) for group, view in zip(self.groups, views, strict=True)]
         outputs = []
         for task, gate in enumerate(self.gates):

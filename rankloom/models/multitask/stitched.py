@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from rankloom.models.layers.dense import Dense, Rows
+from rankloom.models.layers.dense import Dense, Vectors
 from rankloom.models.learner import Batch
 from rankloom.models.multitask.base import Architecture
 
@@ -26,7 +26,7 @@ class CrossStitch(Architecture):
         first = keras.initializers.Constant(OWN_SHARE * np.eye(size) + (1 - OWN_SHARE) / size)
         self.stitches = [self.add_weight("stitch", [size, size], initializer=first) for _ in widths]
 
-    def stitched(self, rows: Rows) -> Iterator[list[tf.Tensor]]:
+    def stitched(self, rows: Vectors) -> Iterator[list[tf.Tensor]]:
         """Yields each task's vector after each layer."""
         inputs = [rows] * len(self.tasks)
         for layers, stitch in zip(self.stacks, self.stitches, strict=True):
@@ -40,7 +40,7 @@ class CrossStitch(Architecture):
             inputs = [tf.concat(mixed[start : start + self.subspaces], 1) for start in starts]
             yield inputs
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         return list(self.stitched(views[0]))[-1]
 
 
@@ -54,7 +54,7 @@ class Sluice(CrossStitch):
         shape = [len(self.tasks), len(self.stacks)]
         self.skips = self.add_weight("skips", shape, initializer="ones")
 
-    def bottom(self, views: Sequence[Rows]) -> list[tf.Tensor]:
+    def bottom(self, views: Sequence[Vectors]) -> list[tf.Tensor]:
         by_task = zip(*self.stitched(views[0]), strict=True)
         return [
             tf.concat([self.skips[task, depth] * x for depth, x in enumerate(vectors)], 1)

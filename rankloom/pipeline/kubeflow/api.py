@@ -13,7 +13,7 @@ from rankloom.errors import InputError, RunError
 
 
 @dataclass(frozen=True)
-class Cluster:
+class PipelinesApi:
     host: str
     namespace: str | None
     token: str | None

@@ -10,7 +10,6 @@ from tfx.orchestration import data_types, pipeline
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as runner
 
 from rankloom.artifacts.run import Run
-from rankloom.cli import container as entry
 from rankloom.pipeline.steps import Step
 from rankloom.pipeline.tfx_components import build_components
 
@@ -42,7 +41,7 @@ def compile_pipeline(run: Run, deployment: Deployment, date: str, output: Path) 
 
     settings = runner.KubeflowV2DagRunnerConfig(
         default_image=deployment.image,
-        default_commands=["python", "-m", entry.__name__],
+        default_commands=["python", "-m", "rankloom.cli.container"],
         use_pipeline_spec_2_1=True,
     )
     # Kubeflow's cache cannot see new logs, so it stays off. The cluster supplies the root.

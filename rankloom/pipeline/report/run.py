@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.space_summary import SpaceSummary
-from rankloom.artifacts.train_summary import TrainSummary
+from rankloom.artifacts.train_summary import Epoch, TrainSummary
 from rankloom.artifacts.verdict import Verdict, metrics_table, ranking_table
 from rankloom.config.root import Config
 from rankloom.metrics.tasks import TaskMetrics
+from rankloom.models.heads import head_of
 from rankloom.pipeline.report.charts import Chart, Point, Series
 from rankloom.pipeline.report.page import write_page
-
-Epochs = Sequence[Mapping[str, Any]]
 
 
 def write_run_report(
@@ -39,19 +37,20 @@ def write_run_report(
         findings=Findings.load(folders["validate"]),
         metrics=metrics_table(verdict.metrics),
         ranking=ranking_table(verdict.metrics),
-        learning=_learning_charts(config, training.fit["epochs"]),
+        learning=_learning_charts(config, training.fit.epochs),
         calibration=[
             Chart(task, "predicted", "observed", [Series(task, m.calibration_curve)], "diagonal")
             for task, m in verdict.metrics.items()
         ],
         slices={column: _slice_table(config, found) for column, found in verdict.slices.items()},
+        metric_names=[_metric_of(config, task) for task in config.tasks],
         parents={name: task.parents for name, task in config.tasks.items()},
     )
 
 
-def _learning_charts(config: Config, epochs: Epochs) -> Iterator[Chart]:
+def _learning_charts(config: Config, epochs: Sequence[Epoch]) -> Iterator[Chart]:
     losses = [
-        Series("training", list(enumerate((epoch["train_loss"] for epoch in epochs), 1))),
+        Series("training", list(enumerate((epoch.train_loss for epoch in epochs), 1))),
         Series("validation", validation_curve(epochs)),
     ]
     yield Chart("All tasks", "epoch", "loss", losses, x_step=1)
@@ -62,12 +61,14 @@ def _learning_charts(config: Config, epochs: Epochs) -> Iterator[Chart]:
 
 
 def _metric_of(config: Config, task: str) -> str:
-    return "AUC" if config.tasks[task].kind == "binary" else "MSE"
+    return head_of(config.tasks[task].kind).metrics.metric_name
 
 
-def validation_curve(epochs: Epochs, task: str | None = None, metric: str = "loss") -> list[Point]:
-    judged = {n: epoch["validation"] for n, epoch in enumerate(epochs, 1) if epoch["validation"]}
-    values = {n: (v["tasks"][task] if task else v)[metric.lower()] for n, v in judged.items()}
+def validation_curve(
+    epochs: Sequence[Epoch], task: str | None = None, metric: str = "loss"
+) -> list[Point]:
+    judged = {n: epoch.validation for n, epoch in enumerate(epochs, 1) if epoch.validation}
+    values = {n: v.tasks[task][metric.lower()] if task else v.loss for n, v in judged.items()}
     return [(number, value) for number, value in values.items() if value is not None]
 
 

@@ -3,7 +3,6 @@
 It does no input or output itself, so the blocking and the asyncio client share all of it.
 """
 
-import json
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,8 +12,8 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest, 
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 
-from rankloom.errors import InputError
-from rankloom.serving.client.inputs import Tensors
+from rankloom.errors import InputError, NewerFormatError
+from rankloom.serving.client.inputs import NamedArrays
 from rankloom.serving.client.results import Reply, VersionStatus
 from rankloom.serving.description import LOOKUP, MAX_CANDIDATES, Description
 from rankloom.serving.protocol import ServingError, fill_tensor, read_tensor
@@ -86,14 +85,16 @@ class Calls:
 
     def _learn(self) -> Call[_Described]:
         version, outputs = yield from self._run("describe", {"request": np.array([b""], object)})
-        fields = json.loads(outputs["description"][0])
-        if fields["format_version"] > Description.model_fields["format_version"].default:
-            message = f"Version {version} was exported by a newer Rankloom. Upgrade the client."
-            raise ServingError(grpc.StatusCode.UNIMPLEMENTED, message)
-        self._known = known = _Described(version, Description.model_validate(fields))
+        try:
+            description = Description.parse(outputs["description"][0], f"Version {version}")
+        except NewerFormatError as error:
+            raise ServingError(grpc.StatusCode.UNIMPLEMENTED, str(error)) from None
+        self._known = known = _Described(version, description)
         return known
 
-    def _run_in_parts(self, signature: str, tensors: Tensors, versions: set[int]) -> Call[Tensors]:
+    def _run_in_parts(
+        self, signature: str, tensors: NamedArrays, versions: set[int]
+    ) -> Call[NamedArrays]:
         """Keeps each request within the limit of rows. Adds the versions that answered."""
         parts = []
         for start in range(0, len(next(iter(tensors.values()))), MAX_CANDIDATES):
@@ -105,7 +106,7 @@ class Calls:
             parts.append(outputs)
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _run(self, signature: str, tensors: Tensors) -> Call[tuple[int, dict[str, np.ndarray]]]:
+    def _run(self, signature: str, tensors: NamedArrays) -> Call[tuple[int, dict[str, np.ndarray]]]:
         request = PredictRequest(model_spec=self._spec)
         request.model_spec.signature_name = signature
         for name, array in tensors.items():

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rankloom.errors import InputError
-from rankloom.serving.client.rows import Rows
+from rankloom.serving.client.rows import CallerRows
 from rankloom.serving.client.values import sql_cells
 from rankloom.serving.description import NULL_NUMBER, NULL_TEXT, Description, Input
 
 Bundled = Mapping[str, Sequence[bytes]]
-"""The outputs of `lookup`, one value a row."""
+"""The outputs of `lookup`, one value per row."""
 
 
 def sources(spec: Input) -> list[str]:
@@ -30,7 +30,7 @@ def takes_value(spec: Input, description: Description) -> bool:
     return spec.column.casefold() not in map(str.casefold, raw_columns(description))
 
 
-def must_derive(rows: Rows, spec: Input, description: Description) -> bool:
+def must_derive(rows: CallerRows, spec: Input, description: Description) -> bool:
     if spec.sql is None or (takes_value(spec, description) and rows.gives(spec.column)):
         return False
     needed = [source for source in sources(spec) if source.casefold() not in description.bundled]
@@ -42,7 +42,7 @@ def must_derive(rows: Rows, spec: Input, description: Description) -> bool:
     return True
 
 
-def lacks_bundled(rows: Rows, spec: Input, description: Description) -> bool:
+def lacks_bundled(rows: CallerRows, spec: Input, description: Description) -> bool:
     """Whether computing the feature needs a value that only the export has."""
     held = [s for s in sources(spec) if spec.sql and s.casefold() in description.bundled]
     return (
@@ -52,12 +52,12 @@ def lacks_bundled(rows: Rows, spec: Input, description: Description) -> bool:
     )
 
 
-def cells(rows: Rows, column: str, description: Description) -> list[str | None]:
+def cells(rows: CallerRows, column: str, description: Description) -> list[str | None]:
     return sql_cells(rows.read(column), column, description.rules_of(column))
 
 
 def derive(
-    rows: Rows, specs: Mapping[str, Input], description: Description, bundled: Bundled
+    rows: CallerRows, specs: Mapping[str, Input], description: Description, bundled: Bundled
 ) -> dict[str, list[Any]]:
     import pyarrow as pa
 

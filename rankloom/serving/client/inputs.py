@@ -14,24 +14,24 @@ from rankloom.serving.client.derived import (
     sources,
     takes_value,
 )
-from rankloom.serving.client.rows import Rows
+from rankloom.serving.client.rows import CallerRows
 from rankloom.serving.client.values import to_array
 from rankloom.serving.description import FULL_SUFFIX, Description, Input
 
-Sides = Mapping[str, Rows]
+RowsBySide = Mapping[str, CallerRows]
 """The rows of "request" and of "item", which may be the same ones."""
-Tensors = Mapping[str, np.ndarray]
+NamedArrays = Mapping[str, np.ndarray]
 
 
 @dataclass
-class Encoded:
+class EncodedRequest:
     signature: str
     tensors: dict[str, np.ndarray]
     ignored: list[str]
     """The caller's columns that the model does not read."""
 
 
-def lookup_inputs(description: Description, sides: Sides) -> Tensors:
+def lookup_inputs(description: Description, sides: RowsBySide) -> NamedArrays:
     """The keys of every row of each side in turn. Empty if no bundled value is needed."""
     specs = description.inputs.values()
     if not any(lacks_bundled(sides[spec.side], spec, description) for spec in specs):
@@ -44,8 +44,12 @@ def lookup_inputs(description: Description, sides: Sides) -> Tensors:
 
 
 def encode(
-    signature: str, description: Description, sides: Sides, found: Tensors, use_full: bool = False
-) -> Encoded:
+    signature: str,
+    description: Description,
+    sides: RowsBySide,
+    found: NamedArrays,
+    use_full: bool = False,
+) -> EncodedRequest:
     """Each tensor has one entry for each row of its side. `found` answers `lookup_inputs`."""
     values: dict[str, list[Any]] = {}
     start = 0
@@ -65,11 +69,11 @@ def encode(
         elif use_full:
             tensors[name] = to_array([None], spec).repeat(len(sides[spec.side].rows), axis=0)
     ignored = _ignored(sides, [description.inputs[name] for name in values])
-    return Encoded(signature + FULL_SUFFIX * use_full, tensors, ignored)
+    return EncodedRequest(signature + FULL_SUFFIX * use_full, tensors, ignored)
 
 
 def _read(
-    rows: Rows, specs: Mapping[str, Input], description: Description, bundled: Bundled
+    rows: CallerRows, specs: Mapping[str, Input], description: Description, bundled: Bundled
 ) -> dict[str, list[Any]]:
     values = {}
     to_derive = {}
@@ -85,7 +89,7 @@ def _read(
     return values
 
 
-def _ignored(sides: Sides, read: list[Input]) -> list[str]:
+def _ignored(sides: RowsBySide, read: list[Input]) -> list[str]:
     raw = {source.casefold() for spec in read for source in sources(spec)}
     keys = {str(key) for rows in sides.values() for key in rows.given}
     return sorted(key for key in keys - {spec.column for spec in read} if key.casefold() not in raw)

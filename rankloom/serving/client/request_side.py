@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from rankloom.config.features import plain_id
 from rankloom.errors import InputError
 from rankloom.serving.client.derived import sources, takes_value
-from rankloom.serving.client.rows import Row, Rows
+from rankloom.serving.client.rows import CallerRows, Row
 from rankloom.serving.client.values import sql_cells, to_array
 from rankloom.serving.description import Description, Input
 
 
-def from_items(items: Rows, description: Description) -> Row:
+def from_items(items: CallerRows, description: Description) -> Row:
     """The model reads one value of these for the whole request, so the items must agree."""
     found = {}
     for spec in description.inputs.values():
@@ -30,7 +30,7 @@ def from_items(items: Rows, description: Description) -> Row:
     return found
 
 
-def _columns(spec: Input, items: Rows, description: Description) -> Iterator[str]:
+def _columns(spec: Input, items: CallerRows, description: Description) -> Iterator[str]:
     """What the input's value will come from."""
     if spec.sql and spec.column in items.columns and takes_value(spec, description):
         yield spec.column

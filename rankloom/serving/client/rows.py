@@ -9,7 +9,7 @@ from rankloom.errors import InputError, suggestion
 Row = Mapping[str, Any]
 
 
-class Rows:
+class CallerRows:
     """`shared` holds values that apply to every row.
 
     As in the logs, a column in `known` is found whatever the case of its letters.

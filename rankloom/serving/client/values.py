@@ -23,7 +23,7 @@ _NESTED = (*_LISTS, dict)
 
 
 def to_array(values: Sequence[Any], spec: Input) -> np.ndarray:
-    """One entry a value: bytes for the text types, float32 for numbers and vectors."""
+    """One entry per value: bytes for the text types, float32 for numbers and vectors."""
     try:
         known = _without_markers(values, spec.read)
         if spec.type == "id":

@@ -8,13 +8,14 @@ import tensorflow as tf
 
 from rankloom.data.values import KEY_SEPARATOR
 from rankloom.models.features.encoder import Block, reordered
-from rankloom.models.features.tokens import Index, token_keys
+from rankloom.models.features.index import Index
+from rankloom.models.features.tokens import token_keys
 from rankloom.serving.description import NULL_NUMBER, NULL_TEXT
 
 
 @dataclass(frozen=True)
 class Contents:
-    """One row a key, and a last row that unknown keys get."""
+    """One row per key, and a last row that unknown keys get."""
 
     key: Sequence[str]
     """The inputs that make up the key."""

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from rankloom.internals import replace_with_constant
 from rankloom.models.learner import Learner
 
 
@@ -15,4 +16,4 @@ def freeze(model: Learner) -> None:
     for layer in ours:
         for name, value in vars(layer).items():
             if isinstance(value, tf.Variable) and value.trainable and value is not model.table:
-                vars(layer)[name] = tf.constant(value.numpy())
+                replace_with_constant(layer, name)

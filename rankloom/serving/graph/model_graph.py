@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
+from rankloom.models.features.embedding import encoded_specs
 from rankloom.models.features.encoder import Block, Encoder
 from rankloom.models.features.layout import SIDES, Side
+from rankloom.models.features.types import type_of
 from rankloom.serving.graph.bundle import (
     Lookup,
     given_or,
@@ -25,7 +27,7 @@ Values = dict[str, tf.Tensor]
 
 
 @dataclass(frozen=True)
-class Shape:
+class RequestShape:
     """R requests with C candidates each. Flat rows have no C: both sides have R rows."""
 
     requests: tf.Tensor
@@ -54,16 +56,15 @@ class ModelGraph:
         self.config, self.model, self.encoder = config, model, encoder
         self.lookups, self.sides = lookups, sides
         freeze(model)
-        layout, spec = encoder.layout, {}
-        for side in SIDES:
-            spec[f"{side}_ids"] = tf.TensorSpec([None, layout.id_width(side)], tf.int32)
-            spec[f"{side}_dense"] = tf.TensorSpec([None, layout.dense_width(side)])
+        spec = encoded_specs(encoder.layout)
         # One trace serves every signature.
         self._network = tf.function(lambda x: model(x), input_signature=[spec], autograph=False)
 
-    def encode(self, given: Values, shape: Shape, look_up: bool = True) -> tuple[Values, Values]:
+    def encode(
+        self, given: Values, shape: RequestShape, look_up: bool = True
+    ) -> tuple[Values, Values]:
         """The model's four tensors, and the raw values. Item values are flat: [R · C]."""
-        raw, features = self._with_fixed(given, shape), self.config.features.by_name
+        raw = self._with_fixed(given, shape)
         blocks: dict[Side, list[Block]] = {side: [] for side in SIDES}
         for lookup in self.lookups if look_up else ():
             side: Side = (
@@ -76,10 +77,8 @@ class ModelGraph:
                 raw[name] = self._settled(name, given_or(raw.get(name), bundled))
             for block in held:
                 blocks[block.slots[0].side].append(self._with_given(block, side, given, shape))
-        for name, feature in features.items():
-            if feature.type == "cross":
-                parts = [self._on(self.sides[name], part, raw, shape) for part in feature.of]
-                raw[name] = joined_text(parts)
+        for name, ids in self.config.features.crosses.items():
+            raw[name] = joined_text([self._on(self.sides[name], part, raw, shape) for part in ids])
         encoded: Values = {}
         for side, found_blocks in blocks.items():
             done = {slot.name for block in found_blocks for slot in block.slots}
@@ -88,20 +87,18 @@ class ModelGraph:
             encoded |= self.encoder.arrange(side, parts, shape.rows(side))
         return encoded, raw
 
-    def predict(self, given: Values, shape: Shape, look_up: bool = True) -> Values:
-        """Each task and `score`, one value an item."""
+    def predict(self, given: Values, shape: RequestShape, look_up: bool = True) -> Values:
+        """Each task and `score`, one value per item."""
         encoded, raw = self.encode(given, shape, look_up)
         tasks, formula = self.config.tasks, self.config.score_formula
         outputs = dict(zip(tasks, tf.unstack(self._network(encoded), len(tasks), 1), strict=True))
         numbers = {}
         for name in sorted(formula_names(parse_formula(formula)) - tasks.keys()):
             values = self._on("item", name, raw, shape)
-            numbers[name] = tf.where(
-                is_missing(values), self.encoder.rules.scales[name].centre, values
-            )
+            numbers[name] = tf.where(is_missing(values), self.encoder.rules.typical(name), values)
         return outputs | {"score": compute_score(formula, outputs | numbers)}
 
-    def sql_columns(self, keys: Values, shape: Shape) -> Values:
+    def sql_columns(self, keys: Values, shape: RequestShape) -> Values:
         """For flat rows, the raw columns of each table that these keys lead to."""
         raw = self._with_fixed(keys, shape)
         columns: Values = {}
@@ -112,11 +109,12 @@ class ModelGraph:
                 columns |= lookup.sql_columns(key)
         return columns
 
-    def _with_fixed(self, given: Values, shape: Shape) -> Values:
+    def _with_fixed(self, given: Values, shape: RequestShape) -> Values:
         raw = dict(given)
         for name, feature in self.config.features.by_name.items():
             if feature.serve_as is not None and name not in raw:
-                value = feature.serve_as if feature.is_text else float(feature.serve_as)
+                is_text = type_of(feature).is_text
+                value = feature.serve_as if is_text else float(feature.serve_as)
                 raw[name] = tf.fill([shape.rows(self.sides[name])], value)
         return raw
 
@@ -125,10 +123,10 @@ class ModelGraph:
         feature = self.config.features.by_name.get(name)
         return nulls_as_missing(values) if feature and feature.sql else values
 
-    def _on(self, side: Side, name: str, raw: Values, shape: Shape) -> tf.Tensor:
+    def _on(self, side: Side, name: str, raw: Values, shape: RequestShape) -> tf.Tensor:
         return raw[name] if self.sides[name] == side else shape.spread(raw[name])
 
-    def _with_given(self, block: Block, side: Side, given: Values, shape: Shape) -> Block:
+    def _with_given(self, block: Block, side: Side, given: Values, shape: RequestShape) -> Block:
         if block.slots[0].side != side:
             block = Block(block.slots, shape.spread(block.ids), shape.spread(block.dense))
         if block.slots[0].name not in given:

@@ -6,9 +6,10 @@ from typing import TypeAlias
 import tensorflow as tf
 
 from rankloom.config.inputs import internal_inputs
+from rankloom.models.features.types import type_of
 from rankloom.serving.description import FULL_SUFFIX, LOOKUP, Description, Input
 from rankloom.serving.graph.checks import check_shapes, check_size, shape_of
-from rankloom.serving.graph.model_graph import ModelGraph, Shape, Values
+from rankloom.serving.graph.model_graph import ModelGraph, RequestShape, Values
 from rankloom.serving.graph.reading import as_logged
 from rankloom.serving.names import input_names
 
@@ -22,7 +23,10 @@ def build_signatures(graph: ModelGraph, description: Description) -> dict[str, S
     features = internal_inputs(graph.config)
     internal = {
         name: Input(
-            column=column, type=features[column].type, side="item", length=features[column].length
+            column=column,
+            type=type_of(features[column]).reads,
+            side="item",
+            length=features[column].length,
         )
         for column, name in input_names(features).items()
     }
@@ -68,7 +72,7 @@ def _trailing(spec: Input) -> list[int]:
 
 def read_requests(
     tensors: Values, inputs: Mapping[str, Input], is_public: bool = True
-) -> tuple[Values, Shape]:
+) -> tuple[Values, RequestShape]:
     """Checks the shapes, and flattens item values from [R, C] to [R · C].
 
     An internal signature is given rows that ingest has read, and any number of them.
@@ -88,14 +92,14 @@ def read_requests(
         *([check_size(requests, candidates)] if is_public else []),
     ]
     with tf.control_dependencies(checks):
-        shape = Shape(tf.identity(requests), tf.identity(candidates))
+        shape = RequestShape(tf.identity(requests), tf.identity(candidates))
         flat = _flattened(tensors, inputs)
     return _by_column(flat, inputs, is_public), shape
 
 
 def _read_rows(
     tensors: Values, inputs: Mapping[str, Input], is_public: bool = True
-) -> tuple[Values, Shape]:
+) -> tuple[Values, RequestShape]:
     rows = tf.concat([shape_of(tensors[next(iter(inputs))]), [0]], 0)[0]
     expected = {name: [rows, *_trailing(spec)] for name, spec in inputs.items()}
     checks = [
@@ -103,7 +107,7 @@ def _read_rows(
         *([check_size(rows)] if is_public else []),
     ]
     with tf.control_dependencies(checks):
-        shape, flat = Shape(tf.identity(rows)), _flattened(tensors, inputs)
+        shape, flat = RequestShape(tf.identity(rows)), _flattened(tensors, inputs)
     return _by_column(flat, inputs, is_public), shape
 
 

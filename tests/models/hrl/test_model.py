@@ -7,10 +7,10 @@ import tensorflow as tf
 from rankloom.config.hrl import Hrl
 from rankloom.config.model import Model
 from rankloom.config.training import Training
-from rankloom.lists.damping import damped
+from rankloom.lists.family import HrlRecFamily
 from rankloom.models.features.layout import Layout, Slot
+from rankloom.models.hrl.attributes import Roles
 from rankloom.models.hrl.builder import build_lists
-from rankloom.models.hrl.marks import Roles
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
@@ -173,7 +173,7 @@ def test_a_damped_update_keeps_a_tenth_of_the_change_but_all_of_a_new_tokens():
     evidence[1:3] = [[99], [1]]
     optimiser.table_state.assign_add(evidence)
     table, bias = model.table.numpy(), critic.bias.numpy()
-    with damped(model, optimiser):
+    with HrlRecFamily().updating(model, optimiser):
         for variable in (model.table, critic.bias, optimiser.table_state):
             variable.assign_add(tf.ones_like(variable))
     np.testing.assert_allclose((model.table - table)[1:4, 0], [0.1, 0.5, 1], rtol=1e-4)

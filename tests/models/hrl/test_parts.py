@@ -6,10 +6,10 @@ from scipy.special import softmax
 
 from rankloom.config.hrl import Hrl, Rewards
 from rankloom.models.hrl import losses
-from rankloom.models.hrl.agent import Agent, Critic, Steps, unit
+from rankloom.models.hrl.agent import Agent, Critic, Transitions, unit
+from rankloom.models.hrl.attributes import SPANS, count_list_repeats, count_repeats
 from rankloom.models.hrl.builder import EpsilonGreedy
 from rankloom.models.hrl.gru import Gru
-from rankloom.models.hrl.marks import SPANS, count_list_repeats, count_repeats
 from rankloom.models.hrl.rewards import item_reward
 from rankloom.models.hrl.state import FieldAttention
 
@@ -91,7 +91,7 @@ def test_only_the_additive_critic_pushes_every_action_the_same_way(additive):
 def test_critic_learns_the_discounted_return_through_its_targets():
     agent = Agent(2, Hrl(state_dim=3, gamma=0.5))
     ones = tf.ones([1, 3])
-    steps = Steps(tf.eye(3)[None], unit(tf.ones([1, 3, 2])), ones, ones > 0, ones)
+    steps = Transitions(tf.eye(3)[None], unit(tf.ones([1, 3, 2])), ones, ones > 0, ones)
     optimiser = keras.optimizers.legacy.SGD(0.2)
 
     @tf.function(autograph=False)
@@ -105,32 +105,36 @@ def test_critic_learns_the_discounted_return_through_its_targets():
 
 
 def test_repeats_are_counted_as_by_comparing_every_pair_within_a_list():
-    marks, earlier = np.split(np.random.default_rng(0).integers(9, size=(3, 19, 4)), [7], axis=1)
-    same = (marks[..., None, None] == earlier[:, None, None]) & (marks[..., None, None] != 0)
+    attributes, earlier = np.split(
+        np.random.default_rng(0).integers(9, size=(3, 19, 4)), [7], axis=1
+    )
+    same = (attributes[..., None, None] == earlier[:, None, None]) & (
+        attributes[..., None, None] != 0
+    )
     expected = np.stack([same[..., :span, :].sum(axis=(3, 4)) for span in SPANS], axis=3)
-    np.testing.assert_array_equal(count_repeats(*map(tf.constant, (marks, earlier))), expected)
+    np.testing.assert_array_equal(count_repeats(*map(tf.constant, (attributes, earlier))), expected)
 
 
 def test_each_slot_counts_the_slots_within_reach_before_it():
-    marks = tf.constant(np.random.default_rng(0).integers(9, size=(3, 14, 4)))
-    found = count_list_repeats(marks, reach=11)
+    attributes = tf.constant(np.random.default_rng(0).integers(9, size=(3, 14, 4)))
+    found = count_list_repeats(attributes, reach=11)
     assert not found[:, 0].numpy().any()
     for slot in range(1, 14):
-        earlier = marks[:, slot - 1 :: -1][:, :11]
-        np.testing.assert_array_equal(found[:, slot], count_repeats(marks, earlier)[:, slot])
+        earlier = attributes[:, slot - 1 :: -1][:, :11]
+        np.testing.assert_array_equal(found[:, slot], count_repeats(attributes, earlier)[:, slot])
 
 
 def test_all_four_rewards():
     # Item, channel and two tags.
-    marks = tf.constant([[[1, 5, 10, 11], [2, 5, 11, 12], [3, 6, 0, 0]]])
+    attributes = tf.constant([[[1, 5, 10, 11], [2, 5, 11, 12], [3, 6, 0, 0]]])
     history = tf.constant([[[4, 5, 10, 0], [0, 0, 0, 0]]])
     reward = item_reward(
         Rewards(click=1, dwell=10, diversity=100, novelty=1000),
         click=tf.constant([[1.0, 0, 1]]),
         dwell=tf.constant([[np.e - 1, 0, 0]]),
-        marks=marks,
-        list_repeats=count_list_repeats(marks, reach=10),
-        history_repeats=count_repeats(marks, history),
+        attributes=attributes,
+        list_repeats=count_list_repeats(attributes, reach=10),
+        history_repeats=count_repeats(attributes, history),
     )
     np.testing.assert_allclose(reward, [[1 + 10 + 100 + 500, 50 + 1000, 1]])
 

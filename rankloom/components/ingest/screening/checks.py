@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rankloom.components.ingest.screening import patterns
-from rankloom.components.ingest.screening.profile import Labels, Profile, Watched
+from rankloom.components.ingest.screening.profile import LabelStats, Profile, Watched
 from rankloom.config.root import Config
 from rankloom.data.periods import STRAY_VOLUME, Period
+from rankloom.models.heads import head_of
 
 ERRORS = 3
 """A measure must be this many standard errors past its bound."""
@@ -78,15 +79,16 @@ class DayChecks:
         return bool(evidence.max() > ERRORS + 1)
 
     def _is_rare(self, day: Period, number: int, task: str) -> bool:
-        labels, is_binary = (
-            self._profiles[day].labels[number],
-            self._config.tasks[task].kind == "binary",
-        )
-        return labels.rows * (min(labels.mean, 1 - labels.mean) if is_binary else 1) < PATTERN_ROWS
+        labels = self._profiles[day].labels[number]
+        share = min(labels.mean, 1 - labels.mean) if self._has_positives(task) else 1
+        return labels.rows * share < PATTERN_ROWS
+
+    def _has_positives(self, task: str) -> bool:
+        return head_of(self._config.tasks[task].kind).has_positives
 
     def _compare(self, day: Period, others: Days) -> patterns.Pattern:
         against = [self._profiles[other] for other in others]
-        return patterns.compare(self._profiles[day], against, len(self._watched))
+        return patterns.compare_days(self._profiles[day], against, len(self._watched))
 
     def _usual_patterns(self, baseline: Days) -> list[patterns.Pattern]:
         """Of the nearest days of the baseline, each against those before it."""
@@ -132,7 +134,7 @@ class DayChecks:
         elif today.rows and (change := self._label_change(today, usual)):
             yield Fault("label_rate", f"{task}'s {change}", today.variance > 0, task)
 
-    def _label_change(self, today: Labels, usual: Sequence[Labels]) -> str | None:
+    def _label_change(self, today: LabelStats, usual: Sequence[LabelStats]) -> str | None:
         factor, means = self._gate.label_rate, [labels.mean for labels in usual]
         largest = statistics.median_high(max(-labels.low, labels.high) for labels in usual)
         if max(-today.low, today.high) > OUTLIER_FACTOR * largest > 0:
@@ -254,7 +256,7 @@ class DayChecks:
         task: str,
     ) -> Iterator[Fault]:
         """Bots heap clicks on a few items, or come from a few accounts."""
-        if self._config.tasks[task].kind != "binary":
+        if not self._has_positives(task):
             return
         profile = self._profiles[day]
         positives = profile.labels[number].rows * profile.labels[number].mean

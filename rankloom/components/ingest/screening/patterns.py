@@ -37,7 +37,7 @@ class Pattern(NamedTuple):
     """[tokens, tasks]: each token's part of `surge`."""
 
 
-def compare(day: Profile, others: Sequence[Profile], columns: int) -> Pattern:
+def compare_days(day: Profile, others: Sequence[Profile], columns: int) -> Pattern:
     own = day.tokens
 
     def by_column(values: np.ndarray) -> np.ndarray:

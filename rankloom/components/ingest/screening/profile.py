@@ -15,12 +15,15 @@ from rankloom.data.hashing import quick_row_hash
 from rankloom.data.parts import write_part
 from rankloom.data.periods import Period
 from rankloom.data.sql import columns_of, file_connection, scan
+from rankloom.models.features.types import type_of
+from rankloom.rows.columns import is_shown, only_shown
 from rankloom.rows.labels import stacked
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import input_sources
 
 MOST_TOKENS = 5000
 """Of one column on one day."""
+_PLACE = ("_file", "_line", "_hash")
 _BUCKET_SHIFT = 20
 """A number's token is its sign, its exponent and three more bits: a range about 9% wide."""
 
@@ -43,12 +46,12 @@ def watched_columns(config: Config, schema: RowSchema) -> list[Watched]:
         Watched(
             name,
             name,
-            is_id=feature.type == "id",
+            is_id=type_of(feature).reads == "id",
             is_logged=not any(c.name.casefold() in schema.tables for c in sources[name].columns),
             follows_time=any(c.name in time for c in sources[name].columns),
         )
         for name, feature in row_inputs(config).items()
-        if feature.type != "vector"
+        if type_of(feature).is_scalar
     ]
     named = {"_user": config.data.user, "_item": config.data.item}
     return columns + [
@@ -58,7 +61,7 @@ def watched_columns(config: Config, schema: RowSchema) -> list[Watched]:
     ]
 
 
-class Labels(NamedTuple):
+class LabelStats(NamedTuple):
     """One task's, within its space."""
 
     rows: float
@@ -69,7 +72,7 @@ class Labels(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TokenSums:
     """One entry for each token of each watched column, in the order of `codes`."""
 
     codes: np.ndarray
@@ -88,38 +91,33 @@ class Profile:
     """The rows but for a list's unshown candidates."""
     repeated: tuple[float, float]
     """The share of rows that repeat another: in every column, and in those that are read."""
-    labels: list[Labels]
+    labels: list[LabelStats]
     compressed: np.ndarray  # [tasks, 2]: the mean and variance of the compressed labels
-    tokens: Tokens
+    tokens: TokenSums
 
 
 def write_profile(
     config: Config, watched: Sequence[Watched], rows: pa.Table, labelled: pa.Table, path: Path
 ) -> None:
-    """Of one part of the log. `read_profiles` joins the parts."""
+    """Of one part of the log, whose shown rows are `labelled`. `read_profiles` joins the parts."""
     labels, masks = stacked(labelled, config.tasks)
     # So that a few huge values of a regression's label do not hide the pattern in the rest.
     compressed = np.sign(labels) * np.log2(1 + np.abs(labels), dtype=np.float64)
-    shown = np.isfinite(rows["_position"].to_numpy()) if config.lists else np.ones(len(rows), bool)
-    read = [n for n in rows.column_names if n not in ("_file", "_line", "_hash")]
-    by_row = {
-        "day": rows["_day"],
-        "whole": rows["_hash"],
-        "read": quick_row_hash(rows.select(read)),
-        "shown": shown,
-    }
-    sums = {"rows": np.ones(len(rows))}
+    read, shown = [n for n in rows.column_names if n not in _PLACE], is_shown(rows)
+    hashes = {"whole": rows["_hash"], "read": quick_row_hash(rows.select(read))}
+    every = pa.table({"day": rows["_day"], "shown": shown, **hashes})
+    by_row, sums = every.filter(shown), {"rows": np.ones(len(labels))}
     for task in range(len(config.tasks)):
         outside = ~masks[:, task]
-        by_row[f"y{task}"] = pa.array(labels[:, task], pa.float64(), mask=outside)
-        by_row[f"c{task}"] = pa.array(compressed[:, task], mask=outside)
+        for name, values in {"y": labels, "c": compressed}.items():
+            column = pa.array(values[:, task], pa.float64(), mask=outside)
+            by_row = by_row.append_column(f"{name}{task}", column)
         sums |= {f"n{task}": masks[:, task].astype(float), f"s{task}": compressed[:, task]}
-    write_part(path.parent / "rows" / path.name, pa.table(by_row))
-    table = pa.table({"day": rows["_day"], **sums}).filter(shown)
-    tokens = [
-        _token_sums(table, number, rows[column.key].filter(shown))
-        for number, column in enumerate(watched)
-    ]
+    every = pa.concat_tables([by_row, every.filter(~shown)], promote_options="default")
+    write_part(path.parent / "rows" / path.name, every)
+    rows = only_shown(rows)
+    table = pa.table({"day": rows["_day"], **sums})
+    tokens = [_token_sums(table, number, rows[column.key]) for number, column in enumerate(watched)]
     write_part(path.parent / "tokens" / path.name, pa.concat_tables(tokens))
 
 
@@ -171,9 +169,9 @@ def read_profiles(folder: Path, tasks: int) -> dict[Period, Profile]:
             checksum=checksum,
             shown=shown,
             repeated=(1 - whole / rows, 1 - read / rows),
-            labels=[Labels(*found) for found in labels[:, :5].tolist()],
+            labels=[LabelStats(*found) for found in labels[:, :5].tolist()],
             compressed=labels[:, 5:],
-            tokens=Tokens(
+            tokens=TokenSums(
                 codes=tokens["code"][own],
                 columns=tokens["number"][own],
                 texts=tokens["token"][own],

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rankloom.artifacts.check import Check
-from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Entry, Ledger, Normal, Status
+from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, DayStatus, Entry, Ledger, Normal
 from rankloom.components.ingest.screening.checks import DayChecks, Days, Fault
 from rankloom.components.ingest.screening.profile import Profile, Watched
 from rankloom.config.root import Config, digest
@@ -94,7 +94,7 @@ class Screening:
 
     def _enter(self, day: Period, normal: Normal, faults: Sequence[Fault]) -> Entry:
         is_allowed = all(fault.name in self.config.gate.override for fault in faults)
-        status: Status = "accepted" if is_allowed else "quarantined"
+        status: DayStatus = "accepted" if is_allowed else "quarantined"
         is_overridden = is_allowed and faults
         reason = "; ".join(f"{fault.name}: {fault.detail}" for fault in faults)
         self._entries[day] = Entry(

@@ -1,10 +1,11 @@
-"""Checks that the live version's callers keep working, and keep meaning the same."""
+"""`signature`: the live version's callers keep working, and keep meaning the same."""
 
 from collections.abc import Iterator
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.manifest import EXTRAS
-from rankloom.components.evaluate.live import Live
+from rankloom.components.evaluate.evidence import Evidence
+from rankloom.components.evaluate.live import LiveVersion
 from rankloom.config.root import Config
 from rankloom.data.sql import canonical
 from rankloom.rows.schema import RowSchema
@@ -15,8 +16,14 @@ from rankloom.serving.session import LoadedModel
 Meaning = dict[str, object]
 
 
-def check_signatures(
-    candidate: LoadedModel, config: Config, schema: RowSchema, live: Live
+def check(evidence: Evidence) -> Iterator[Check]:
+    if evidence.live:
+        served = evidence.served
+        yield _check_signatures(served.model, served.config, served.schema, evidence.live)
+
+
+def _check_signatures(
+    candidate: LoadedModel, config: Config, schema: RowSchema, live: LiveVersion
 ) -> Check:
     """TF Serving refuses a missing input and an extra one alike, so inputs must stay the same."""
     version, old = live.manifest.version, live.manifest.config
@@ -41,12 +48,11 @@ def _meanings(
     config: Config, schema: RowSchema, model: LoadedModel | None = None
 ) -> dict[str, Meaning]:
     """By input: all that decides what a caller's value stands for."""
-    sources, data = input_sources(config), config.data
+    sources = input_sources(config)
     names = {s.column: n for n, s in model.description.inputs.items()} if model else {}
     meanings: dict[str, Meaning] = {}
     for column, source in sources.items():
-        tables = [data.tables.get(schema.tables.get(c.name.casefold(), "")) for c in source.columns]
-        reads = [table.read if table else data.read for table in tables]
+        reads = [schema.read_rules(config.data, c.name) for c in source.columns]
         if column in names or not model:
             meanings[names.get(column, column)] = {
                 "column": column.casefold(),

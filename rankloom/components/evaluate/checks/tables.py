@@ -1,49 +1,30 @@
-"""Checks each side table against the live version's: the keys that it has, and its columns."""
+"""`tables`: each side table has the keys and the columns that the live version's has."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.manifest import EXTRAS
-from rankloom.components.evaluate.live import Live
+from rankloom.components.evaluate.evidence import Evidence
 from rankloom.components.evaluate.tables import (
     TableChange,
     column_name,
     have_same_key,
+    match_rate,
     read_table,
     sudden_changes,
 )
 from rankloom.config.root import Config
 from rankloom.data.periods import Period
-from rankloom.data.values import joined_key
-from rankloom.rows.held_out import JudgedRows
-
-NEW_VALUES = "new values"
 
 
-def match_rate(config: Config, rows: JudgedRows, folder: Path, name: str) -> float:
-    """The share of the judged rows whose key the table has."""
-    key, known = config.data.tables[name].key, read_table(folder, name, ["_key"])["_key"]
-    matches = [
-        pc.is_in(joined_key([part[column] for column in key]), known.combine_chunks()).to_numpy()
-        for part in rows.parts(columns=key)
-    ]
-    return float(np.concatenate(matches).mean())
-
-
-def check_tables(
-    config: Config, rows: JudgedRows, rates: Mapping[str, float], live: Live
-) -> Iterator[Check]:
-    old, version, folder = (
-        live.manifest.config,
-        live.manifest.version,
-        live.folder / EXTRAS / "tables",
-    )
-    for name, own in rates.items():
+def check(evidence: Evidence) -> Iterator[Check]:
+    if not (live := evidence.live):
+        return
+    config, rows, folder = evidence.config, evidence.judged_rows, live.folder / EXTRAS / "tables"
+    old, version = live.manifest.config, live.manifest.version
+    for name, own in evidence.match_rates.items():
         if not have_same_key(name, config, old):
             continue
         recorded = before = live.manifest.verdict.match_rates.get(name)
@@ -75,7 +56,7 @@ def _check_columns(name: str, change: TableChange, config: Config, version: int)
             f"{column_name(key)} differs from {copy} in {distance:.0%} of its values; bound "
             f"{gate.drift:.0%}. Has it other units or other ids?"
         )
-        yield Check.of("tables", f"{name}, {NEW_VALUES}", True, detail)
+        yield Check.of("tables", f"{name}, new values", True, detail, can_last=True)
 
 
 def _check_snapshot(

@@ -1,12 +1,15 @@
-"""Sends raw rows through the client and the public signatures, and expects the judged scores."""
+"""`parity`: raw rows, sent through the client and the public signatures, get the judged scores."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from rankloom.artifacts.check import Check
+from rankloom.components.evaluate.evidence import Evidence
 from rankloom.errors import InputError
 from rankloom.rows.originals import Originals
-from rankloom.rows.parse import Request, converted, read_file, without_blank_rows
+from rankloom.rows.parse import ParseRequest, converted, read_file, without_blank_rows
 from rankloom.rows.scoring import Scorer
 from rankloom.rows.sources import Source, columns_in, input_sources
 from rankloom.serving.local import ask
@@ -18,12 +21,17 @@ RELATIVE, ABSOLUTE = 1e-3, 1e-5
 """Sums in float32 differ with the order of their terms."""
 
 
-def check_parity(scorer: Scorer, originals: Originals, url: str) -> Check:
+def check(evidence: Evidence) -> Iterator[Check]:
+    url = evidence.sample["_file"][0].as_py()
+    yield _check_parity(evidence.served, Originals.load(evidence.ingest), url)
+
+
+def _check_parity(scorer: Scorer, originals: Originals, url: str) -> Check:
     """With the tables and history that the export holds, on the first rows of one log file."""
     model = scorer.model
     inputs = {spec.column for spec in model.description.inputs.values()}
     sources = {n: s for n, s in input_sources(scorer.config).items() if n in inputs}
-    request = Request(originals.files[url].file, tuple(originals.columns))
+    request = ParseRequest(originals.files[url].file, tuple(originals.columns))
     try:
         raw = without_blank_rows(next(read_file(request.file, request.wanted, 1)), request.file)
         raw = raw.take(np.random.default_rng(0).permutation(len(raw))[:PREDICTED_ROWS])

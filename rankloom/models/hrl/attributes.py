@@ -1,6 +1,6 @@
-"""An item's marks: its id, channel and tags, as rows of the embedding table.
+"""An item's attributes: its id, channel and tags, as rows of the embedding table.
 
-Two items share a mark exactly when they share a row, so repeats are found by comparing integers.
+Two items share an attribute exactly when they share a row, so repeats are equal integers.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Roles(BaseModel, frozen=True):
     """A sequence of `item`'s ids."""
 
 
-def item_marks(item_ids: tf.Tensor, layout: Layout, roles: Roles) -> tf.Tensor:
+def item_attributes(item_ids: tf.Tensor, layout: Layout, roles: Roles) -> tf.Tensor:
     """[N, 2 + tags] from the encoded items. Unknown ids and tags are blank: they match nothing."""
 
     def columns(name: str | None, keep_unknown: bool = False) -> tf.Tensor:
@@ -41,28 +41,28 @@ def item_marks(item_ids: tf.Tensor, layout: Layout, roles: Roles) -> tf.Tensor:
     return tf.concat([columns(roles.item), channel, columns(roles.tags)], axis=1)
 
 
-def count_list_repeats(marks: tf.Tensor, reach: int) -> tf.Tensor:
+def count_list_repeats(attributes: tf.Tensor, reach: int) -> tf.Tensor:
     """For each slot of the lists [B, L, M], `count_repeats` in the `reach` slots before it."""
-    numbered, slots = Numbered.of(marks), np.arange(marks.shape[1], dtype=np.int32)
+    numbered, slots = Numbered.of(attributes), np.arange(attributes.shape[1], dtype=np.int32)
     age = (slots - slots[:, None] - 1)[:, :, None]  # Of each item, as seen from each slot.
     in_span = (age >= 0) & (age < np.minimum(SPANS, reach))
     totals = tf.reshape(numbered.totals(numbered.countable, in_span), [-1, len(SPANS)])
     return tf.gather(totals, numbered.numbers * len(slots) + slots[:, None])
 
 
-def count_repeats(marks: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
-    """How often each of the marks [B, N, M] is in each span of `earlier` [B, E, M], newest first.
+def count_repeats(attributes: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
+    """How often each attribute [B, N, M] is in each span of `earlier` [B, E, M], newest first.
 
     Returns [B, N, M, spans].
     """
     count = earlier.shape[1]
-    both = Numbered.of(tf.concat([earlier, marks], axis=1))
+    both = Numbered.of(tf.concat([earlier, attributes], axis=1))
     earlier = tf.ensure_shape(both.countable[:, :count], earlier.shape)
     return both.repeats(both.numbers[:, count:], earlier)
 
 
 class Numbered(NamedTuple):
-    """Marks [B, N, M] as small numbers, which are equal only for equal marks of the same list."""
+    """Attributes [B, N, M] as small numbers, equal only for equal ones of the same list."""
 
     numbers: tf.Tensor
     countable: tf.Tensor
@@ -70,13 +70,13 @@ class Numbered(NamedTuple):
     size: tf.Tensor
 
     @classmethod
-    def of(cls, marks: tf.Tensor) -> "Numbered":
-        lists = tf.shape(marks)[0]
+    def of(cls, attributes: tf.Tensor) -> "Numbered":
+        lists = tf.shape(attributes)[0]
         owner = tf.cast(tf.range(lists), tf.int64)[:, None, None]
-        keys = tf.cast(marks, tf.int64) * tf.cast(lists, tf.int64) + owner
+        keys = tf.cast(attributes, tf.int64) * tf.cast(lists, tf.int64) + owner
         distinct, numbers = tf.unique(tf.reshape(keys, [-1]))
-        numbers = tf.ensure_shape(tf.reshape(numbers, tf.shape(marks)), marks.shape)
-        return cls(numbers, tf.where(marks == PADDING_ROW, -1, numbers), tf.size(distinct))
+        numbers = tf.ensure_shape(tf.reshape(numbers, tf.shape(attributes)), attributes.shape)
+        return cls(numbers, tf.where(attributes == PADDING_ROW, -1, numbers), tf.size(distinct))
 
     def repeats(self, numbers: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
         """`count_repeats` of some `numbers` among some of the `countable`."""
@@ -98,8 +98,8 @@ def repeat_features(counts: tf.Tensor) -> tf.Tensor:
     return tf.math.log1p(tf.reshape(counts, [-1, width * len(SPANS)]) @ pooling)
 
 
-def share_of_new_tags(marks: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+def share_of_new_tags(attributes: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
     """[B, N]: the share of each item's tags that were not counted at all. 0 with no tags."""
-    is_tag = tf.cast(marks[:, :, TAGS] != PADDING_ROW, tf.float32)
+    is_tag = tf.cast(attributes[:, :, TAGS] != PADDING_ROW, tf.float32)
     is_new = is_tag * tf.cast(counts[:, :, TAGS, -1] == 0, tf.float32)
     return tf.math.divide_no_nan(tf.reduce_sum(is_new, axis=2), tf.reduce_sum(is_tag, axis=2))

@@ -14,21 +14,21 @@ from rankloom.artifacts.manifest import EXTRAS, Manifest
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.components.evaluate import tables
-from rankloom.components.evaluate.live import UNUSABLE, Live, first_line
+from rankloom.components.evaluate.live import UNUSABLE, LiveVersion, first_line
 from rankloom.components.evaluate.tables import TableChange, have_same_key, read_table
 from rankloom.errors import InputError, lack_of_room
 from rankloom.rows.held_out import JudgedRows
 from rankloom.rows.originals import Originals, original_rows
-from rankloom.rows.schema import RowSchema, has_column
-from rankloom.rows.scoring import Predictions, Scorer, joined
+from rankloom.rows.schema import has_column
+from rankloom.rows.scoring import Outputs, Scorer, concatenated
 from rankloom.rows.sources import columns_in, input_sources
 
 
 @dataclass
-class Contestants:
+class ServedScoring:
     run: Run
     rows: JudgedRows
-    live: Live | None
+    live: LiveVersion | None
     stack: contextlib.ExitStack
     """Holds the folders and models that are opened on the way."""
 
@@ -39,10 +39,10 @@ class Contestants:
         self._today = self.rows.ingest / "tables"
         self._rewinds = dict(self._find_rewinds())
 
-    def with_todays_tables(self, scorer: Scorer) -> Predictions:
-        return joined([scorer.judge(part) for part in self.rows.parts()])
+    def with_todays_tables(self, scorer: Scorer) -> Outputs:
+        return concatenated([scorer.judge(part) for part in self.rows.parts()])
 
-    def with_earlier_tables(self, scorer: Scorer) -> Predictions | None:
+    def with_earlier_tables(self, scorer: Scorer) -> Outputs | None:
         """Today's totals know the test days' labels. None if no earlier copy differs."""
         changed = {
             name: rewind(read_table(self._today, name)) for name, rewind in self._rewinds.items()
@@ -56,13 +56,11 @@ class Contestants:
         """Fills in its predictions, or the reason that there are none."""
         if not ((live := self.live) and live.model):
             return
-        config, extras = live.manifest.config, live.folder / EXTRAS
         try:
-            changed = {name: self._live_table(live, name) for name in config.data.tables}
-            folder = tables.write_tables(self._scratch / "live", extras / "tables", changed)
-            history, last_day = extras / "history", live.manifest.data.last_day
-            scorer = Scorer(live.model, config, RowSchema.load(extras), folder, history, last_day)
-            live.predictions = self._from_files(scorer)
+            scorer = Scorer.of_version(live.model, live.manifest, live.folder)
+            changed = {name: self._live_table(live, name) for name in scorer.config.data.tables}
+            folder = tables.write_tables(self._scratch / "live", scorer.tables, changed)
+            live.predictions = self._from_files(replace(scorer, tables=folder))
         except UNUSABLE as error:
             if lack_of_room(error):
                 raise
@@ -100,7 +98,7 @@ class Contestants:
                     break
         return found
 
-    def _live_table(self, live: Live, name: str) -> pa.Table:
+    def _live_table(self, live: LiveVersion, name: str) -> pa.Table:
         old = live.manifest.config
         is_shared = have_same_key(name, self.run.config, old)
         if not old.data.tables[name].bundle:  # Its callers send today's values.
@@ -113,7 +111,7 @@ class Contestants:
                 table = TableChange(table, read_table(self._today, name)).completed()
         return self._rewinds[name](table) if is_shared and name in self._rewinds else table
 
-    def _from_files(self, scorer: Scorer) -> Predictions:
+    def _from_files(self, scorer: Scorer) -> Outputs:
         config, originals = scorer.config, Originals.load(self.rows.ingest)
         sources = input_sources(config)
         columns = columns_in(sources.values())
@@ -138,4 +136,4 @@ class Contestants:
             parts.append(
                 scorer.judge(pa.table(values | ({"_day": part["_day"]} if has_time else {})))
             )
-        return joined(parts)
+        return concatenated(parts)

@@ -1,0 +1,94 @@
+"""The model families that learn from, or are judged on, whole lists."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rankloom.artifacts.run import Run
+from rankloom.config.inputs import RECENT_ITEMS
+from rankloom.config.root import Config
+from rankloom.data.tensors import read_chunk
+from rankloom.lists.regrouping import group_lists
+from rankloom.lists.signatures import (
+    REPLAY,
+    recommend_examples,
+    recommend_signatures,
+    replay_signature,
+)
+from rankloom.models.features.layout import Layout
+from rankloom.models.features.types import type_named
+from rankloom.models.hrl.attributes import Roles
+from rankloom.models.hrl.model import HrlRec
+from rankloom.models.learner import Learner
+from rankloom.models.optimiser import Optimiser
+from rankloom.models.tasks import TaskSpec
+from rankloom.serving.description import Description
+from rankloom.serving.graph.model_graph import ModelGraph
+from rankloom.serving.graph.signatures import Signature
+from rankloom.training.batches import Worker, count_rows, steps_in_epoch
+from rankloom.training.family import Examples, Family, Splits
+
+
+class ListRankerFamily(Family):
+    """Rankers whose logs have lists. Their export can replay those, so as to be judged on them."""
+
+    def signatures(self, graph: ModelGraph, description: Description) -> dict[str, Signature]:
+        return {REPLAY: replay_signature(graph, None)}
+
+
+class HrlRecFamily(Family):
+    """HRL-Rec, which trains on whole lists and builds them."""
+
+    warm_epochs = 2
+
+    def build(self, config: Config, layout: Layout, tasks: Sequence[TaskSpec]) -> HrlRec:
+        assert config.lists is not None
+        tokens = {slot.name for slot in layout.on("item") if type_named(slot.kind).has_tokens}
+        lists = config.lists
+        named = {"item": config.data.item, "channel": lists.channel, "tags": lists.tags}
+        roles = Roles(
+            **{role: name for role, name in named.items() if name in tokens},
+            history=RECENT_ITEMS if config.history.recent_items else None,
+        )
+        return HrlRec(layout, tasks, config.model, config.training, roles)
+
+    def examples(self, run: Run, model: Learner, rows: Splits, scratch: Path) -> Examples:
+        """Whole lists. The model also notes each training item's channel and tags."""
+        for chunk in rows["train"]:
+            model.policy.inputs.remember(read_chunk(chunk)["item_ids"])
+        training, needs_test = run.config.training, run.config.release.final_pass
+        used = {split: chunks for split, chunks in rows.items() if split != "test" or needs_test}
+        lists = group_lists(run, used, scratch)
+        row_count, list_count = count_rows(rows["train"]), count_rows(lists["train"])
+        size = math.ceil(list_count / steps_in_epoch(row_count, training.batch_size, Worker()))
+        training = training.model_copy(update={"batch_size": size})
+        return Examples(lists, training, row_count / list_count)
+
+    @contextlib.contextmanager
+    def updating(self, model: Learner, optimiser: Optimiser) -> Iterator[None]:
+        """Of the way that the weights move inside the block, keeps `update_step`.
+
+        A day's noise shifts the logits of whole channels, and a greedy list magnifies that. An
+        embedding keeps at least the share of its evidence that is new, so new items are learned.
+        """
+        starts = [weight.numpy() for weight in model.trainable_weights]
+        before = optimiser.table_state.numpy().sum(axis=1, keepdims=True)
+        yield
+        after = optimiser.table_state.numpy().sum(axis=1, keepdims=True)
+        # The least sum is that of a row which had never been trained.
+        new_share = (after - before) / np.maximum(after - before.min(), np.finfo(np.float32).tiny)
+        step = model.settings.update_step
+        for weight, start in zip(model.trainable_weights, starts, strict=True):
+            kept = np.maximum(new_share, step) if weight is model.table else step
+            weight.assign(start + kept * (weight.numpy() - start))
+
+    def signatures(self, graph: ModelGraph, description: Description) -> dict[str, Signature]:
+        return recommend_signatures(graph, description)
+
+    def warm_up_requests(
+        self, description: Description, rank: Mapping[str, np.ndarray]
+    ) -> dict[str, dict[str, np.ndarray]]:
+        return recommend_examples(description, rank)

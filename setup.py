@@ -29,6 +29,7 @@ setup(
         "tensorflow-recommenders>=0.7.7,<0.8",
         "tensorflow-serving-api>=2.19",
         "tf-keras>=2.21,<2.22",
+        "tzdata",  # Slim images have no time zones of their own.
     ],
     extras_require={
         "tfx": ["tfx>=1.21,<1.22", "kfp>=2.16,<3"],

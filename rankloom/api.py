@@ -15,14 +15,13 @@ import pyarrow as pa
 from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.run import Run, home_of
-from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store, open_model
 from rankloom.artifacts.verdict import Verdict
 from rankloom.config.data import Read
 from rankloom.config.loading import parse_config, read_settings
 from rankloom.errors import InputError
 from rankloom.pipeline.direct import run_directly
-from rankloom.pipeline.launch import launch
+from rankloom.pipeline.launch import launch, launch_refresh
 
 
 class Model:
@@ -90,26 +89,53 @@ def train(
     *,
     data: str | Path | None = None,
     workdir: str | Path = "work",
-    date: datetime.date | None = None,
+    date: datetime.date | str | None = None,
     overrides: Iterable[str] = (),
 ) -> Result:
     """As `rankloom train`. DataFrames take the place of `data.logs` and of tables' paths."""
-    is_file = isinstance(config, str | Path)
+    run = _run_of(config, logs, tables, data, workdir, date, overrides)
+    return _result(run, launch(run, run_directly))
+
+
+def refresh(
+    config: str | Path | Mapping[str, Any],
+    logs: pd.DataFrame | None = None,
+    tables: Mapping[str, pd.DataFrame] | None = None,
+    *,
+    data: str | Path | None = None,
+    workdir: str | Path = "work",
+    date: datetime.date | str | None = None,
+    overrides: Iterable[str] = (),
+) -> Result:
+    """As `rankloom refresh`, with the arguments of `train`."""
+    run = _run_of(config, logs, tables, data, workdir, date, overrides)
+    return _result(run, launch_refresh(run))
+
+
+def _run_of(
+    config: str | Path | Mapping[str, Any],
+    logs: pd.DataFrame | None,
+    tables: Mapping[str, pd.DataFrame] | None,
+    data: str | Path | None,
+    workdir: str | Path,
+    date: datetime.date | str | None,
+    overrides: Iterable[str],
+) -> Run:
+    is_file, changes = isinstance(config, str | Path), list(overrides)
     settings = read_settings(Path(config)) if isinstance(config, str | Path) else config
     frames = {f"data.tables.{name}": (frame, "path") for name, frame in (tables or {}).items()}
     frames |= {} if logs is None else {"data": (logs, "logs")}
     unsaved = [f"{section}.{key}=unsaved" for section, (_, key) in frames.items()]
-    name = parse_config(settings, [*overrides, *unsaved]).name
-    changes = list(overrides)
+    home = home_of(Path(workdir).resolve(), parse_config(settings, [*changes, *unsaved]).name)
     for section, (frame, key) in frames.items():
-        path = _saved(
-            frame, home_of(Path(workdir).resolve(), name) / "frames" / f"{section}.parquet"
-        )
+        path = _saved(frame, home / "frames" / f"{section}.parquet")
         changes += [f"{section}.{key}={json.dumps(path)}", f"{section}.read={{}}"]
     root = data or (Path(str(config)).parent if is_file else ".")
-    run = Run.of(parse_config(settings, changes), root, Path(workdir), date)
-    outcome = launch(run, run_directly)
-    verdict = read_runs(run.home, last=1)[0].verdict
+    return Run.of(parse_config(settings, changes), root, Path(workdir), date)
+
+
+def _result(run: Run, outcome: Outcome) -> Result:
+    verdict = outcome.verdict
     if verdict is None and outcome.status == "up to date" and outcome.version:
         verdict = Store(run.serving_folder).manifest(outcome.version).verdict
     return Result(outcome, verdict, run.serving_folder)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rankloom.artifacts.check import Check, DayHeldBack
-from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Ledger
+from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.ledger_opening import command
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
@@ -18,11 +18,12 @@ def held_back(run: Run, ledger: Ledger, days: Sequence[Period], cause: str = "")
         own = entry.failed if entry and day not in ledger.unreadable else []
         checks += own or [Check.of("quarantine", str(day), True, reason)]
     newest = ledger.days.get(days[-1])
-    lasting = f" A change that lasts {NIGHTS_TO_NORMAL} days becomes the normal by itself."
+    span = f"{run.calendar.periods_to_normal} {run.calendar.unit}s"
+    lasting = f" A change that lasts {span} becomes the normal by itself."
     lines = [
         f"Held back by the gate. {stays_live(Store(run.serving_folder))} {cause}".strip(),
         *(f"  {check}" for check in checks),
-        f"{days[-1]} is in quarantine, and later nights go on without it."
+        f"{days[-1]} is in quarantine, and later runs go on without it."
         + lasting * bool(newest and newest.can_last)
         + " Mend its files and run again or, if it is sound, take it in:",
         f"  {command(run, 'accept', days[-1])}",

@@ -13,6 +13,8 @@ from rankloom.data.periods import Period
 
 Stage = Literal["rows", "weights", "export", "verdict"]
 """How far a run has come. Each stage depends on more of the config than the one before."""
+MOVING = ("logs", "window_days", "exclude_days")
+"""The keys of `data` that choose among rows, and leave their meaning alone."""
 _NOT_LEARNED = ("evaluation", "release", "beam")
 """Steps read these, but no weight depends on them."""
 
@@ -71,13 +73,16 @@ class Identity:
         return digest(settings_for("rows", self.config), self.rows)
 
     @property
+    def parts(self) -> str:
+        """They would make the same of any one row of the logs."""
+        config = settings_for("rows", self.config).without("gate", "release", "beam")
+        return digest(_wherever_and_whenever(config))
+
+    @property
     def recipe(self) -> str:
         """Their weights mean the same, whatever days they were trained on."""
-        settings = self._learned.model_dump()
-        for moving in ("logs", "window_days", "exclude_days", "request"):
-            del settings["data"][moving]
-        for table in settings["data"]["tables"].values():
-            del table["path"]
+        settings = _wherever_and_whenever(self._learned)
+        del settings["data"]["request"]
         return digest(settings)
 
     @property
@@ -93,3 +98,13 @@ class Identity:
     @property
     def _learned(self) -> Config:
         return settings_for("weights", self.config).without(*_NOT_LEARNED)
+
+
+def _wherever_and_whenever(config: Config) -> dict:
+    settings = config.model_dump()
+    data = settings["data"]
+    for moving in MOVING:
+        del data[moving]
+    for source in (*data["tables"].values(), *data["events"].values()):
+        del source["path"]
+    return settings

@@ -3,12 +3,23 @@
 import datetime
 from collections.abc import Collection
 
+from pydantic import BaseModel
+
 from rankloom.artifacts.check import Check
 from rankloom.artifacts.records import Record
 from rankloom.console import say
 from rankloom.data.periods import Period, newest_day
 
 MOST_DAYS_SHOWN = 10
+
+
+class EventCounts(BaseModel, frozen=True):
+    """Of the periods whose events were attributed in this run."""
+
+    since: Period
+    events: int
+    orphans: int
+    """Those with no impression before them, within the window."""
 
 
 class IngestSummary(Record):
@@ -33,8 +44,10 @@ class IngestSummary(Record):
     """Of every file that was read."""
     rows_digest: str = ""
     """Of the rows that were kept, and the tables. A file for a later day does not change it."""
-    parsed: list[str] = []
-    """The entries of the parse cache that were used."""
+    tables_digest: str = ""
+    events: dict[str, EventCounts] = {}
+    known_to: dict[str, int] = {}
+    """By task, the number of the last period whose outcomes are in."""
     notes: list[str]
     quarantined: dict[Period, str] = {}
     """The days of the window that were left out, and why."""
@@ -61,7 +74,7 @@ class IngestSummary(Record):
 
     @property
     def last_day(self) -> Period | None:
-        return max(self.all_days, default=None)
+        return max((max(days) for days in self.days.values() if days), default=None)
 
     def rows_of(self, day: Period) -> int:
         return sum(days.get(day, 0) for days in self.days.values())
@@ -82,17 +95,18 @@ class IngestSummary(Record):
         if not (self.last_day and other.last_day):
             return False
         # A stray row's day is no reason to stop at a version for good.
-        newest = newest_day({day.number: other.rows_of(day) for day in other.all_days})
-        return self.last_day.number < newest
+        newest = newest_day({day: other.rows_of(day) for day in other.all_days})
+        if self.last_day.minutes > newest.minutes:  # After a change to longer periods.
+            return self.last_day.plus(1).end_minute <= newest.end_minute
+        return self.last_day.end_minute < newest.end_minute
 
-    def note_missing_days(self, excluded: Collection[datetime.date]) -> None:
-        days = self.all_days
-        known = {*days, *excluded, *self.quarantined}
-        span = days[-1].since(days[0]) if days else 0
-        gaps = [d for n in range(span) if (d := days[0].plus(n)) not in known]
-        if gaps:
+    def note_missing_days(self, excluded: Collection[datetime.date], unit: str) -> None:
+        days, left_out = self.all_days, set(map(Period.at, excluded))
+        known, count = {*days, *self.quarantined}, days[-1].since(days[0]) if days else 0
+        every = (days[0].plus(number) for number in range(count))
+        if gaps := [day for day in every if day not in known and day.day not in left_out]:
             latest = ", ".join(map(str, gaps[-5:]))
-            self.notes.append(f"{len(gaps):,} day(s) have no rows, most recently {latest}.")
+            self.notes.append(f"{len(gaps):,} {unit}(s) have no rows, most recently {latest}.")
 
     def show(self) -> None:
         say(f"  {self.rows_read:,} rows in {self.files:,} file(s)")
@@ -107,6 +121,12 @@ class IngestSummary(Record):
             say(f"  exact duplicates, kept: {self.exact_duplicates:,} rows")
         for table, count in self.unmatched.items():
             say(f"  not found in table {table}, kept with missing values: {count:,} rows")
+        for name, found in self.events.items():
+            counts = f"{found.events:,} since {found.since}, {found.orphans:,} with no impression"
+            say(
+                f"  events, {name}: {counts}",
+                "yellow" if 2 * found.orphans > found.events else None,
+            )
         for day, reason in list(self.quarantined.items())[-MOST_DAYS_SHOWN:]:
             say(f"  in quarantine, {day}: {reason}", "yellow")
         for note in self.notes:

@@ -14,7 +14,6 @@ from rankloom.console import say
 from rankloom.data.periods import Period
 from rankloom.errors import InputError, NewerFormatError
 
-NIGHTS_TO_NORMAL = 3
 LATE_ROWS = 0.05
 """A day that has grown by less than this has had late rows, and has not been mended."""
 DayStatus = Literal["accepted", "quarantined"]
@@ -41,6 +40,7 @@ class Entry(BaseModel, frozen=True):
     reason: str = ""
     rows: int
     checksum: int
+    duplicates: int = 0
     scope: str = ""
     """A digest of the settings under which the checks decided."""
     normal: Normal = Normal()
@@ -106,18 +106,26 @@ class Ledger(StoredRecord):
         """For a decision that no screening made, and which so outdates the last one."""
         self.days[day], self.screened = entry, ""
 
-    def accept(self, day: Period) -> None:
-        if day in self.unreadable:
+    def accept(self, named: Period) -> list[Period]:
+        """Accepts the periods in quarantine that lie in `named`, which may be a whole day."""
+        for day in filter(named.overlaps, self.unreadable):
             raise InputError(f"{day} has a file to mend or remove first. {self.unreadable[day]}")
-        if not self.quarantined([day]):
+        known = list(filter(named.overlaps, self.days))
+        if not (days := list(self.quarantined(known))):
             others = ", ".join(map(str, list(self.quarantined(self.days))[-10:])) or "none"
-            state = "accepted already" if day in self.days else "not in the ledger"
-            raise InputError(f"{day} is {state}. In quarantine: {others}.")
-        entry = self.days[day]
-        reason = f"accepted by hand, in spite of: {entry.reason}"
-        self.decide(
-            day, entry.model_copy(update={"status": "accepted", "by": "user", "reason": reason})
-        )
+            state = "accepted already" if known else "not in the ledger"
+            raise InputError(f"{named} is {state}. In quarantine: {others}.")
+        for day in days:
+            reason = f"accepted by hand, in spite of: {self.days[day].reason}"
+            changes = {"status": "accepted", "by": "user", "reason": reason}
+            self.decide(day, self.days[day].model_copy(update=changes))
+        return days
+
+    def forget_before(self, first: Period) -> None:
+        """Drops what the checks would find again, so that the ledger does not grow for ever."""
+        for day, entry in list(self.days.items()):
+            if day < first and entry.by == "checks":
+                del self.days[day]
 
     def make_normal(self, days: Sequence[Period], tasks: Iterable[str]) -> None:
         """Accepts days that show one lasting change, which has touched these tasks' labels."""

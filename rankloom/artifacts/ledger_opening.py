@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Entry, Ledger, has_only_late_rows
 from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.run import Run
@@ -18,7 +19,11 @@ def open_ledger(store: Store, home: Path) -> Ledger:
     live, ledger = store.live(), Ledger.read(home)
     if live:
         ledger = ledger or live.ledger.model_copy(deep=True)
-        ledger.days = dict(sorted((live.ledger.days | ledger.days).items()))
+        first = min(ledger.days, default=None)
+        decided = {
+            d: e for d, e in live.ledger.days.items() if e.by != "checks" or not first or d >= first
+        }
+        ledger.days = dict(sorted((decided | ledger.days).items()))
     ledger = ledger or Ledger()
     for withdrawn in store.withdrawn():
         # A rollback of format 1 that a later push has overtaken meant nothing for its days.
@@ -39,12 +44,21 @@ def brought_in(withdrawn: Manifest, before: Manifest | None) -> list[Period]:
     return [
         day
         for day in new.all_days
-        if day not in known.checksums
+        if (day not in known.checksums and not _is_covered(day, known))
         or (
-            new.checksums[day] != known.checksums[day]
-            and not has_only_late_rows(known.rows_of(day), new.rows_of(day))
+            day in known.checksums
+            and (
+                new.checksums[day] != known.checksums[day]
+                and not has_only_late_rows(known.rows_of(day), new.rows_of(day))
+            )
         )
     ]
+
+
+def _is_covered(day: Period, known: IngestSummary) -> bool:
+    """Whether a version with periods of another length had its rows."""
+    last = known.last_day
+    return bool(last and last.minutes != day.minutes and day.end_minute <= last.end_minute)
 
 
 def _withdrawn_entry(withdrawn: Manifest, day: Period) -> Entry:

@@ -42,6 +42,10 @@ class Manifest(StoredRecord):
     """`Identity.run` of the run that pushed it."""
     architecture: str
     """A digest of a custom architecture's source."""
+    refreshed_from: int | None = None
+    """For a refresh: the version for which its weights were trained."""
+    trained_on: IngestSummary | None = None
+    """For a refresh: that version's data."""
     ledger: Ledger = Ledger()
     """As it stood at the release."""
     has_checksums: bool = True
@@ -59,9 +63,21 @@ class Manifest(StoredRecord):
             raise InputError(f"{source} has a damaged manifest ({reason}).") from None
 
     @property
+    def weights_version(self) -> int:
+        return self.refreshed_from or self.version
+
+    @property
+    def training_data(self) -> IngestSummary:
+        return self.trained_on or self.data
+
+    @property
     def identity(self) -> Identity:
-        """Worked out at each reading, since a setting that a release adds changes every digest."""
-        return Identity(self.config, self.architecture, rows=self.data.rows_digest)
+        """Of its weights. Worked out at each reading, as any new setting changes every digest."""
+        config = self.config
+        if self.format_version == 1:  # It had no half-lives, and was not set to have none.
+            history = config.history.model_copy(update={"half_lives": None})
+            config = config.model_copy(update={"history": history})
+        return Identity(config, self.architecture, rows=self.training_data.rows_digest)
 
     def is_result_of(self, identity: Identity) -> bool:
         """Before ingest only the very same run can be told. After it, any with the same answers."""

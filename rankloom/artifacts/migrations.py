@@ -26,6 +26,9 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 
 def _manifest_to_2(manifest: Stored) -> Stored:
     """Format 1 had no ledger and no checksums, and judged every task on the test split."""
+    manifest["config"]["history"]["half_lives"] = []  # Nor did its history fade.
+    for task in manifest["config"]["tasks"].values():
+        task["matures_after"] = f"{task['matures_after']}d"
     data, config = manifest["data"], stored_section(Config, manifest["config"])
     judged_days = {task: list(data["days"]["test"]) for task in config.tasks}
     # It also named the inputs by their order in the config, and callers use those names.

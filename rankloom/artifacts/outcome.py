@@ -5,6 +5,7 @@ from typing import Literal
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.records import Record
 from rankloom.artifacts.store import Store
+from rankloom.artifacts.verdict import Verdict
 from rankloom.console import say
 
 RunStatus = Literal["pushed", "up to date", "backfill", "held back", "withdrawn"]
@@ -17,6 +18,9 @@ class Outcome(Record):
     message: str
     version: int | None
     """The live version, once the run is over."""
+    verdict: Verdict | None = None
+    is_about_weights: bool = False
+    """Whether it was held back for the model alone, with nothing found against rows or tables."""
 
     @property
     def is_refusal(self) -> bool:

@@ -1,7 +1,6 @@
-"""A record of every run, and the rule for which runs keep their files."""
+"""A record of every run."""
 
 import datetime
-import shutil
 from pathlib import Path
 
 from rankloom.artifacts.records import StoredRecord
@@ -13,6 +12,7 @@ from rankloom.errors import NewerFormatError
 
 class RunRecord(StoredRecord):
     started: datetime.datetime
+    is_refresh: bool = False
     status: str = "unfinished"
     """An outcome's status, "failed", or still "unfinished" if the run was killed."""
     message: str = ""
@@ -21,7 +21,7 @@ class RunRecord(StoredRecord):
     """The live version after the run."""
     verdict: Verdict | None = None
     files: list[str] = []
-    """The step folders and parsed logs that it used, relative to the pipeline's own folder."""
+    """The step folders that it used, relative to the pipeline's own folder."""
 
     def path(self, home: Path) -> Path:
         return home / "runs" / f"{self.started:%Y%m%dT%H%M%S.%f}.json"
@@ -41,16 +41,3 @@ def read_runs(home: Path, last: int | None = None) -> list[RunRecord]:
         except ValueError:
             continue
     return records
-
-
-def prune_work(home: Path, keep: int) -> None:
-    """Removes the step folders and parsed files that the newest `keep` full runs did not use."""
-    runs = [record for record in read_runs(home, last=1000) if record.files][-keep:]
-    used = {home / folder for record in runs for folder in record.files}
-    # TFX has one more level of folders than `train`.
-    made = [*home.glob("steps/*/folder/*"), *home.glob("steps/*/[0-9a-f]" + "[0-9a-f]" * 15 + "*")]
-    for folder in [*made, *home.glob("parsed/*"), *home.glob("checkpoints"), *home.glob("scratch")]:
-        if folder not in used:
-            # Renamed first, so that what is half removed is never taken for a cached result.
-            shutil.rmtree(home / "trash", ignore_errors=True)
-            shutil.rmtree(folder.rename(home / "trash"))

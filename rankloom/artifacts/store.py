@@ -1,9 +1,11 @@
 """A serving folder, on disk or in an object store. A version appears whole or not at all."""
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +19,10 @@ from rankloom.errors import InputError, NewerFormatError, RunError
 
 MODEL_FILE = "saved_model.pb"
 WITHDRAWN = "withdrawn"
+KEPT_REFRESHES = 3
+
+_parsed = functools.lru_cache(maxsize=32)(Manifest.parse)
+"""A run asks for the same few again and again, and never changes one."""
 
 
 class Store:
@@ -76,7 +82,7 @@ class Store:
             return "its manifest cannot be read"
         folder = f"{self._root}/{version}"
         if self._is_local:
-            return find_damage(Path(folder))
+            return find_damage(Path(folder), thorough=True)
         found = self._files.find(folder, detail=True)
         sizes = {path.removeprefix(f"{folder}/"): info["size"] for path, info in found.items()}
         listed = self._files.cat_file(f"{folder}/{CHECKSUMS}") if CHECKSUMS in sizes else b""
@@ -88,7 +94,7 @@ class Store:
             content = self._files.cat_file(f"{self._root}/{version}/{Manifest.file_name}")
         except FileNotFoundError:
             raise InputError(f"{source} has no manifest.") from None
-        return Manifest.parse(content, source)
+        return _parsed(content, source)
 
     @contextlib.contextmanager
     def opened(self, version: int) -> Iterator[Path]:
@@ -160,8 +166,8 @@ class Store:
             raise
 
     def roll_back(self, to: int | None = None) -> tuple[list[int], int]:
-        """Withdraws the versions after `to`, or else those after the newest earlier one that is
-        whole. Returns their numbers, and that of the one now live."""
+        """Withdraws the versions after `to`, or else those after the newest whole one that has
+        other weights, if there is such a one. Returns their numbers, and that of the one now live."""
         with self._locked():
             versions = self.versions()
             to = self._target(versions[:-1], to)
@@ -174,7 +180,10 @@ class Store:
 
     def _target(self, earlier: list[int], to: int | None) -> int:
         if to is None:
-            to = next((version for version in reversed(earlier) if not self.damage(version)), None)
+            weights = self._weights_versions()
+            live = list(weights.values())[-1:]
+            others_first = sorted(reversed(earlier), key=lambda version: weights[version] in live)
+            to = next((version for version in others_first if not self.damage(version)), None)
             if to is None:
                 raise InputError(f"{self.url} has no earlier, whole version to go back to.")
         elif to not in earlier:
@@ -193,15 +202,28 @@ class Store:
         self._remove(source)
 
     def prune(self, keep: int) -> None:
-        """Removes what is older than the newest `keep` versions, and unfinished uploads."""
+        """Keeps the newest version of each of the newest `keep` trained models, the live model as
+        it was trained, and its last few refreshes. Removes the rest, and unfinished uploads."""
         with self._locked():
-            kept = self.versions()[-keep:]
+            by_weights = defaultdict(list)
+            for version, weights in self._weights_versions().items():
+                by_weights[weights].append(version)
+            models = list(by_weights.values())[-keep:]
+            kept = {versions[-1] for versions in models}
+            kept |= {
+                n for versions in models[-1:] for n in (versions[0], *versions[-KEPT_REFRESHES:])
+            }
             for number in self._numbered(self._root):
-                if kept and number < kept[-1] and number not in kept:
+                if kept and number < max(kept) and number not in kept:
                     self._remove(f"{self._root}/{number}")
             for number in self._numbered(f"{self._root}/{WITHDRAWN}"):
-                if kept and number < kept[0]:
+                if kept and number < min(kept):
                     self._remove(f"{self._root}/{WITHDRAWN}/{number}")
+
+    def _weights_versions(self) -> dict[int, int]:
+        """For each version, the one for which its weights were trained."""
+        known = {manifest.version: manifest.weights_version for manifest in self.newest_first()}
+        return {version: known.get(version, version) for version in self.versions()}
 
     def _remove(self, folder: str) -> None:
         # Without this file it is no longer a version, even if the rest is never removed.

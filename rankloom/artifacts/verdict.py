@@ -34,6 +34,8 @@ class Verdict(Record):
     passed: bool
     live_version: int | None
     """The version that was live when the candidate was judged."""
+    live_weights: int | None = None
+    """The version for which its weights were trained."""
     live_damage: str | None = None
     judged_share: float = 1.0
     """The share of the test rows that the metrics and checks are of."""

@@ -1,6 +1,7 @@
 """`rankloom check`: the config's columns, SQL and labels on a sample, without TensorFlow."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,10 @@ import pyarrow as pa
 
 from rankloom.artifacts.run import Run
 from rankloom.console import say, show_table
-from rankloom.data.periods import Period
+from rankloom.data.parts import write_part
 from rankloom.errors import InputError
 from rankloom.rows.columns import only_shown
+from rankloom.rows.events import NONE_DROPPED, EventStream, impressions, with_outcomes
 from rankloom.rows.groups import find_groups
 from rankloom.rows.labels import label_rows, stacked
 from rankloom.rows.leaks import check_leaks, check_table_leaks, table_features
@@ -27,6 +29,8 @@ def check_sample(run: Run) -> None:
         logs = open_logs(run.model_copy(update={"workdir": Path(scratch)}), tables, ROWS_PER_FILE)
         files = [file for found in logs.files.values() for file in found]
         rows = LogRows(read_pieces(pieces_of(files), logs.columns), config, logs.schema, tables)
+        for stream in logs.events:
+            rows = _with_events(rows, stream, Path(scratch))
         rows = rows.filtered(rows.passes_filter())
         if not len(rows.parsed):
             raise InputError("data.where: no row of the sample passes the filter.")
@@ -35,7 +39,8 @@ def check_sample(run: Run) -> None:
         span = ""
         if config.data.time:
             days = rows.required_days().to_numpy()
-            span = f", {Period.numbered(days.min())} to {Period.numbered(days.max())}"
+            first, last = map(run.calendar.numbered, (days.min(), days.max()))
+            span = f", {first} to {last}"
         unmatched = rows.unmatched()
     table = only_shown(pa.table(columns))
     labelled = label_rows(LogRows(table, config, logs.schema))
@@ -64,3 +69,12 @@ def check_sample(run: Run) -> None:
         ),
     )
     say("The config fits the sample.", "bold green")
+
+
+def _with_events(rows: LogRows, stream: EventStream, scratch: Path) -> LogRows:
+    write_part(scratch / "shown.parquet", impressions(rows, stream.name, "sample"))
+    found = stream.attribute([scratch / "shown.parquet"], NONE_DROPPED, -(2**31), 2**31)
+    say(f"Events {stream.name}: {found.events - found.orphans:,} go to the sample's impressions.")
+    return replace(
+        rows, parsed=with_outcomes(rows.config, stream.name, rows.parsed, found.outcomes)
+    )

@@ -10,13 +10,13 @@ from typing import Any
 import click
 
 from rankloom.artifacts.check import DayHeldBack
+from rankloom.artifacts.locks import one_run_at_a_time
 from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.run import Run
-from rankloom.cli.commands.options import parse_day
 from rankloom.cli.main import EXIT_HELD_BACK, exit_codes, silence_libraries, tune_tensorflow
 from rankloom.pipeline.direct import Folders
-from rankloom.pipeline.launch import exclusively, recorded
-from rankloom.pipeline.steps import STEP_BY_NAME
+from rankloom.pipeline.launch import keep_fresh, launch_refresh, recorded
+from rankloom.pipeline.steps import STEP_BY_NAME, WHOLE_REFRESH
 
 # The launcher copies artifacts between the object store and these folders.
 _LOCAL_FOLDERS = {"gs": "gcs", "minio": "minio", "s3": "s3"}
@@ -35,8 +35,11 @@ def run_step(invocation: dict[str, Any]) -> None:
     tune_tensorflow()
     silence_libraries()
     parameters = invocation["inputs"]["parameterValues"]
-    step, run = STEP_BY_NAME[parameters["step"]], Run.model_validate_json(parameters["run"])
-    run = run.model_copy(update={"date": parse_day(parameters.get("date"))})
+    run = Run.model_validate_json(parameters["run"]).until(parameters.get("date"))
+    if parameters["step"] == WHOLE_REFRESH.name:
+        local_path(invocation["outputs"]["artifacts"]["folder"]).mkdir(parents=True, exist_ok=True)
+        sys.exit(EXIT_HELD_BACK if launch_refresh(run).is_refusal else 0)
+    step = STEP_BY_NAME[parameters["step"]]
     inputs = {name: local_path(invocation["inputs"]["artifacts"][name]) for name in step.inputs}
     output = local_path(invocation["outputs"]["artifacts"]["folder"])
     shutil.rmtree(output, ignore_errors=True)  # A retry must not find the last attempt's files.
@@ -50,7 +53,7 @@ def run_step(invocation: dict[str, Any]) -> None:
         return Outcome.load(output)
 
     hold = None
-    with exclusively(run.home):
+    with one_run_at_a_time(run.home):
         if step.name != "push":
             try:
                 step.execute(run, output, inputs)
@@ -58,6 +61,7 @@ def run_step(invocation: dict[str, Any]) -> None:
             except DayHeldBack as error:
                 hold = error  # It ends the run, so this pod writes the record.
         outcome = recorded(run, finish)
+        keep_fresh(run, outcome)
     if outcome.is_refusal:
         sys.exit(EXIT_HELD_BACK)
 

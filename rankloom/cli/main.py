@@ -21,6 +21,7 @@ _COMMANDS = {
     "check": "setup",
     "run": "runs",
     "train": "runs",
+    "refresh": "runs",
     "compare": "experiments",
     "search-graph": "experiments",
     "predict": "predict",

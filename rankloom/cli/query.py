@@ -21,7 +21,7 @@ from rankloom.serving.description import Description
 
 # The keys of each call. The first is required.
 _KEYS = {
-    "rank": ("items", "user", "context", "top"),
+    "rank": ("items", "user", "context", "top", "recent_items"),
     "recommend": ("items", "user", "context", "epsilon", "recent_items"),
     "predict": ("rows",),
 }
@@ -40,7 +40,7 @@ def read_request(source: str | None, call: str | None) -> tuple[str, dict[str, A
     keys = _KEYS[call]
     for key in request:
         if key not in keys:
-            hint = " It needs --call recommend." if key in _KEYS["recommend"][3:] else ""
+            hint = " It needs --call recommend." if key == "epsilon" else ""
             raise InputError(
                 f"A {call} request takes {', '.join(keys)}, and not {key!r}."
                 + (hint or suggestion(key, keys))

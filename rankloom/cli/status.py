@@ -12,7 +12,7 @@ from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.verdict import show_ranking
 from rankloom.console import say, show_table
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar, Period
 from rankloom.errors import InputError
 from rankloom.metrics.tasks import TaskMetrics
 
@@ -27,6 +27,7 @@ class Version(BaseModel):
     created: datetime.datetime | None = None
     last_day: Period | None = None
     warm_started_from: int | None = None
+    refreshed_from: int | None = None
     metrics: dict[str, TaskMetrics] = {}
 
 
@@ -50,6 +51,7 @@ class Day(BaseModel):
 
 class PastRun(BaseModel):
     started: datetime.datetime
+    is_refresh: bool
     status: str
     message: str
     last_day: Period | None
@@ -80,9 +82,10 @@ class Status(BaseModel):
             say(f"Age of the live version {live.version}: pushed {live.hours:.1f} hours ago{data}.")
             show_ranking(next(v.metrics for v in self.versions if v.state == "live"))
         if self.ledger:
+            unit = "days" if self.ledger[-1].day == self.ledger[-1].day.day else "periods"
             newest = self.ledger[-ACCEPTED_DAYS_SHOWN:]
             shown = [day for day in self.ledger if day.reason or day in newest]
-            say(f"Ledger: {len(self.ledger):,} days. The newest, and all with a finding", "bold")
+            say(f"Ledger: {len(self.ledger):,} {unit}. The newest, and all with a finding", "bold")
             show_table(["day", "status", "rows"], [[d.day, d.status, d.rows] for d in shown])
             for day in shown:
                 if day.reason:
@@ -91,7 +94,12 @@ class Status(BaseModel):
         show_table(
             ["started (UTC)", "data to", "outcome", "live after"],
             [
-                [f"{r.started:%Y-%m-%d %H:%M:%S}", r.last_day, r.status, r.version]
+                [
+                    f"{r.started:%Y-%m-%d %H:%M:%S}",
+                    r.last_day,
+                    "refresh: " * r.is_refresh + r.status,
+                    r.version,
+                ]
                 for r in self.runs
             ],
         )
@@ -157,6 +165,7 @@ def _version(number: int, state: VersionState, manifest: Manifest | None) -> Ver
         created=manifest.created,
         last_day=manifest.data.last_day,
         warm_started_from=manifest.warm_started_from,
+        refreshed_from=manifest.refreshed_from,
         metrics=manifest.verdict.metrics,
     )
 
@@ -169,11 +178,12 @@ def _age(version: Version) -> Age | None:
         version=version.version,
         damage=version.damage,
         hours=(now - version.created) / datetime.timedelta(hours=1),
-        data_days=Period.current().since(version.last_day) if version.last_day else None,
+        data_days=Calendar().current().since(version.last_day.day) if version.last_day else None,
     )
 
 
 def _describe(version: Version) -> list[object]:
     metrics = [f"{task} {m.headline}" for task, m in version.metrics.items() if m.headline]
     start = f"from {version.warm_started_from}" if version.warm_started_from else "scratch"
+    start = f"refresh of {version.refreshed_from}" if version.refreshed_from else start
     return [version.version, version.state, version.last_day, start, "\n".join(metrics)]

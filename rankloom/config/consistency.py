@@ -3,6 +3,7 @@
 import graphlib
 from collections.abc import Collection, Mapping
 
+from rankloom.config.base import minutes_in
 from rankloom.config.data import Data
 from rankloom.config.features import Features, History
 from rankloom.config.score import formula_names, parse_formula
@@ -76,7 +77,7 @@ def _check_tasks(data: Data, features: Features, tasks: Mapping[str, Task]) -> N
         if _bare(task.label) in sources:
             feature = sources[_bare(task.label)]
             raise ValueError(f"features: {feature!r} is the label of task {name!r}. Remove it.")
-        if task.matures_after and not data.time:
+        if minutes_in(task.matures_after) and not data.time:
             raise ValueError(f"tasks.{name}.matures_after needs data.time")
         _require_distinct(task.parents, f"tasks.{name}.parents")
         for parent in task.parents:
@@ -95,7 +96,7 @@ def _check_history(
     data: Data, features: Features, tasks: Mapping[str, Task], history: History
 ) -> None:
     if (history.rates or history.recent_items) and not data.time:
-        raise ValueError("history needs data.time: a row sees only earlier days")
+        raise ValueError("history needs data.time: a row sees only earlier periods")
     _require_distinct(["+".join(key) for key in history.rates], "history.rates")
     inputs = {*features.by_name, *(column for key in history.rates for column in key)}
     for name in features.allow_leaks:
@@ -107,6 +108,13 @@ def _check_history(
         if not data.user or not data.item:
             raise ValueError("history.recent_items needs data.user and data.item")
         _require(data.item, features.item, "history.recent_items", "an item feature")
+    if history.current_visit and not history.recent_items:
+        raise ValueError("history.current_visit needs history.recent_items")
+    if history.current_visit and "current_visit" in features.by_name:
+        raise ValueError("features: 'current_visit' is taken by history.current_visit. Rename it.")
+    lengths = [minutes_in(half_life) for half_life in history.half_lives or ()]
+    if len(set(lengths) - {0}) < len(lengths):
+        raise ValueError("history.half_lives must differ, and be longer than 0")
     if history.recent_task:
         _require(history.recent_task, tasks, "history.recent_task", "a task")
 

@@ -2,6 +2,8 @@
 
 import codecs
 import datetime
+import functools
+import zoneinfo
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -13,11 +15,14 @@ from pydantic import (
     model_validator,
 )
 
-from rankloom.config.base import Fraction, Identifier, Section, Text, as_list
+from rankloom.config.base import Duration, Fraction, Identifier, Section, Text, as_list, minutes_in
+from rankloom.errors import suggestion
 
 Names = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 FileFormat = Literal["csv", "jsonl", "parquet", "tfrecord"]
 ColumnType = Literal["integer", "number", "date", "time", "text"]
+DAY = minutes_in("1d")
+_time_zones = functools.cache(zoneinfo.available_timezones)
 
 
 class Read(Section):
@@ -61,13 +66,27 @@ class Table(Section):
     read: Read = Read()
 
 
+class Events(Section):
+    """Outcomes that are logged apart from impressions. A label reads NAME.count and NAME.COLUMN."""
+
+    path: Annotated[Names, Field(min_length=1)]
+    """Files, folders or globs."""
+    key: Annotated[Names, Field(min_length=1)]
+    """The columns that an event shares with its impression."""
+    time: Text
+    """SQL for the event's time."""
+    within: Duration
+    """An event counts for the latest impression with its key, at most this long before it."""
+    read: Read = Read()
+
+
 class Split(Section):
     """Which rows are held out: named files, else the last days, else a stable hash."""
 
-    validation_days: PositiveInt = 1
-    """With data.time: the days before the test days."""
-    test_days: PositiveInt = 1
-    """With data.time: the last days that have rows."""
+    validation_days: PositiveInt | None = None
+    """With data.time: the days before the test days. Default: 1, or enough shorter periods."""
+    test_days: PositiveInt | None = None
+    """With data.time: the last days that have rows. Default: 1, or enough shorter periods."""
     validation_fraction: Annotated[Fraction, Field(gt=0)] = 0.1
     """Without data.time: the share of rows."""
     test_fraction: Annotated[Fraction, Field(gt=0)] = 0.1
@@ -94,13 +113,20 @@ class Data(Section):
     """The type that SQL sees for a column. By default, the narrowest that holds every value."""
     time: Text | None = None
     """SQL for the row's time: a date, a timestamp, or a number since the epoch."""
+    period: Duration = "1d"
+    """The unit of splits, checks, history and warm starts: from 10m to 1d."""
+    timezone: str = "UTC"
+    """Where a day starts, such as Asia/Shanghai. A time that names no zone is in UTC."""
+    delay: Duration = "0m"
+    """How long after a period's end its history and tables go live. Training lags as much."""
     user: Text | None = None
     """The user's id column. Needed for GAUC, and for intervals clustered by user."""
     item: Text | None = None
     """The item's id column."""
     request: Text | None = None
-    """The column that names the rows which competed. Default: lists.id, else each user's day."""
+    """The column that names the rows which competed. Default: lists.id, else each user's period."""
     tables: dict[Identifier, Table] = {}
+    events: dict[Identifier, Events] = {}
     where: Text | None = None
     """SQL: only rows for which it is true are used."""
     weight: Text | None = None
@@ -113,14 +139,35 @@ class Data(Section):
     exclude_days: list[datetime.date] = []
     """Days left out of every split and of history."""
 
+    @field_validator("period")
+    @classmethod
+    def _divides_a_day(cls, period: str) -> str:
+        minutes = minutes_in(period)
+        if minutes < 10 or minutes % 5 or DAY % minutes:
+            raise ValueError(f"must divide a day, as 10m, 15m, 30m, 1h, 6h and 1d do, got {period}")
+        return period
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in (known := _time_zones()):
+            raise ValueError(f"{zone!r} is not a time zone's name.{suggestion(zone, known)}")
+        return zone
+
     @model_validator(mode="after")
     def _days_need_time(self) -> Self:
-        split, default = self.split, Split()
-        by_days = (split.validation_days, split.test_days)
+        split, is_daily = self.split, minutes_in(self.period) == DAY
+        days = {"validation_days": split.validation_days or 1, "test_days": split.test_days or 1}
+        if is_daily:  # The model is frozen for its users; this is still its construction.
+            self.__dict__["split"] = split.model_copy(update=days)
         needs_time = {
+            "period": not is_daily,
+            "timezone": self.timezone != "UTC",
+            "delay": minutes_in(self.delay),
+            "events": self.events,
             "window_days": self.window_days,
             "exclude_days": self.exclude_days,
-            "a split by days": by_days != (default.validation_days, default.test_days),
+            "a split by days": max(days.values()) > 1,
             "a table with a time": any(table.time for table in self.tables.values()),
         }
         for setting, is_used in needs_time.items():

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from rankloom.config.base import Section, Text
+from rankloom.config.base import Duration, Section, Text
 from rankloom.config.data import Names
 
 MAX_LENGTH = 1000
@@ -114,13 +114,17 @@ class Features(Section):
 
 
 class History(Section):
-    """Features computed from the labels of earlier days."""
+    """Features computed from the labels of earlier periods."""
 
     rates: list[Annotated[Names, Field(min_length=1)]] = []
-    """Keys, each a column or a list of them, to give rows per day and each task's label rate."""
+    """Keys, each a column or a list of them, to give rows per day, label rates and ages."""
+    half_lives: Annotated[list[Duration], Field(min_length=1, max_length=4)] | None = None
+    """A row counts half after each. Default: two periods, and 2d to 14d as the period grows."""
     smoothing: PositiveFloat = 10.0
     """How many rows at the overall rate are added to each key's own."""
     recent_items: Annotated[int, Field(ge=0, le=MAX_LENGTH)] = 0
     """How many of the user's last items the model attends to."""
     recent_task: str | None = None
     """An item counts as recent if this task's label was positive. Default: the first task."""
+    current_visit: bool = False
+    """Callers send the user's items since the export's history ends, and training sees them too."""

@@ -1,5 +1,7 @@
 """The values that a model is given for each row: its features, and the keys of its lookups."""
 
+from rankloom.config.base import minutes_in
+from rankloom.config.data import DAY
 from rankloom.config.features import Feature
 from rankloom.config.root import Config
 
@@ -25,10 +27,22 @@ def row_inputs(config: Config) -> dict[str, Feature]:
     return {name: feature for name, feature in features.items() if name not in crosses} | keys
 
 
+def half_lives(config: Config) -> list[str]:
+    """The longest first. A version of format 1 has none: its history never faded."""
+    given, period = config.history.half_lives, minutes_in(config.data.period)
+    if given is None:
+        short = f"{2 * int(config.data.period[:-1])}{config.data.period[-1]}"
+        given = [short, f"{min(max(48 * period // DAY, 2), 14)}d"]
+    return sorted(given, key=minutes_in, reverse=True)
+
+
 def rate_names(config: Config, key: list[str]) -> list[str]:
-    """The history features of one key: its rows per day, then each task's rate."""
-    prefix = f"history:{'+'.join(key)}"
-    return [f"{prefix}:_rows", *(f"{prefix}:{task}" for task in config.tasks)]
+    """One key's history features: by half-life, its rows per day and each task's rate; its ages."""
+    lives = half_lives(config)
+    suffixes = ["", *(f"@{half_life}" for half_life in lives[1:])]
+    names = [name + suffix for suffix in suffixes for name in ("_rows", *config.tasks)]
+    names += ["_since_first", "_since_last"] if lives else []
+    return [f"history:{'+'.join(key)}:{name}" for name in names]
 
 
 def history_features(config: Config) -> dict[str, Feature]:

@@ -15,7 +15,16 @@ from rankloom.config.base import Fraction, Section, Text, as_list
 from rankloom.config.data import Names
 
 DayCheckName = Literal[
-    "volume", "duplicates", "label_rate", "schema", "drift", "collapse", "leak", "surge", "future"
+    "volume",
+    "unfinished",
+    "duplicates",
+    "label_rate",
+    "schema",
+    "drift",
+    "collapse",
+    "leak",
+    "surge",
+    "future",
 ]
 MODEL_CHECKS = (
     "parity",
@@ -94,6 +103,6 @@ class Release(Section):
     final_pass: bool = False
     """Train on the held-out days too, once the judged model is saved."""
     keep_versions: Annotated[int, Field(ge=2)] = 5
-    """How many of the newest versions stay in the serving folder."""
+    """How many of the newest trained models stay in the serving folder. Refreshes do not count."""
     keep_runs: PositiveInt = 3
     """How many of the newest runs keep their intermediate files in the work folder."""

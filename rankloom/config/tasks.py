@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import (
     BeforeValidator,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     model_validator,
 )
 
-from rankloom.config.base import Section, Text
+from rankloom.config.base import Duration, Section, Text
 from rankloom.config.data import Names
 
 # At full weight a squared error takes over the shared layers, and binary tasks lose AUC.
@@ -26,8 +25,11 @@ else:
     TaskKind = Literal[*TASK_KINDS]
 
 
-def _drop_unit(days: object) -> object:
-    return days.removesuffix("d") if isinstance(days, str) else days
+def _as_days(duration: object) -> object:
+    """A bare number counts days."""
+    if isinstance(duration, int) or (isinstance(duration, str) and duration.isdecimal()):
+        return f"{duration}d"
+    return duration
 
 
 class Task(Section):
@@ -44,9 +46,9 @@ class Task(Section):
     decay: PositiveFloat = 1.0
     """The weight in epoch t, counted from 0, is weight · decay^t."""
     matures_after: Annotated[
-        NonNegativeInt, BeforeValidator(_drop_unit, json_schema_input_type=int | str)
-    ] = 0
-    """Days until the label is final. Younger rows are outside the space and the history."""
+        Duration, BeforeValidator(_as_days, json_schema_input_type=int | str)
+    ] = "0d"
+    """Until the label is final: days, or 2h. Younger rows are outside the space and the history."""
 
     @model_validator(mode="before")
     @classmethod

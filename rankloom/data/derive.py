@@ -19,10 +19,18 @@ def sql_columns(*expressions: str | None) -> list[Column]:
 def evaluate_sql(rows: pa.Table, sql: str, types: Mapping[str, ColumnType]) -> pa.ChunkedArray:
     """`rows` holds the expression's columns in their `sql` form, under their keys."""
     columns = sql_columns(sql)
-    typed = [
-        f"{cast_text(f'c{index}', types[name.casefold()], name)} AS {quote(name)}"
+    casts = {
+        name: cast_text(f"c{index}", types[name.casefold()], name)
         for index, (name, _) in enumerate(columns)
-    ]
+    }
+    typed = [f"{cast} AS {quote(name)}" for name, cast in casts.items()]
+    # So that orders.count, with no quotes, reads the column of that name.
+    fields: dict[str, list[str]] = {}
+    for name, cast in casts.items():
+        owner, _, field = name.casefold().partition(".")
+        if owner and field and owner not in map(str.casefold, casts):
+            fields.setdefault(owner, []).append(f"{quote(field)} := {cast}")
+    typed += [f"struct_pack({', '.join(own)}) AS {quote(owner)}" for owner, own in fields.items()]
     cells = {f"c{index}": rows[column.key] for index, column in enumerate(columns)}
     table = pa.table(cells or {"c0": pa.nulls(len(rows), pa.int8())})
     source = f"(SELECT {', '.join(typed) or 'c0'} FROM rows)"

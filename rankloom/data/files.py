@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -110,6 +111,15 @@ def write_whole(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     staged.replace(path)
+
+
+def link(source: Path, target: Path) -> None:
+    """Another name for a file that is never changed, or a copy where there can be no such name."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def content_digest(file: File, memory: Path) -> str:

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankloom.data.periods import Period
 from rankloom.data.sql import query
 
 
@@ -30,6 +29,6 @@ def match_rows(
     return matched["row"].take(order)
 
 
-def rows_in_force(table: pa.Table, keys: pa.ChunkedArray, day: Period) -> pa.ChunkedArray:
-    """For each key, the number of a dated table's row at the start of the day, or null."""
-    return match_rows(table, keys, day.starts(len(keys)))
+def rows_in_force(table: pa.Table, keys: pa.ChunkedArray, time: pa.Scalar) -> pa.ChunkedArray:
+    """For each key, the number of a dated table's row at that time, or null."""
+    return match_rows(table, keys, pa.repeat(time, len(keys)))

@@ -1,85 +1,220 @@
 """The period: the unit of splits, the ledger, history and warm starts."""
 
 import datetime
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Self
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
+from rankloom.config.base import minutes_in
+from rankloom.config.data import DAY, Data
+from rankloom.errors import InputError
+
 STRAY_VOLUME = 0.02
-"""A day with less than this share of a usual day's rows is only rows with a wrong time."""
-FUTURE_GAP = 30
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
+"""A period with less than this share of a usual one's rows is only rows with a wrong time."""
+FUTURE_GAP = datetime.timedelta(days=30)
+MINUTE = 60_000_000
+"""In microseconds, as times are."""
+_EPOCH = datetime.datetime(1970, 1, 1)
+_TICK = 5
+"""In minutes. Every period, and every zone's offset, is a multiple of it."""
 
 
-class Period(datetime.date):
-    """One day of logs, in UTC. Only this class knows how long a period is and where it starts.
+@dataclass(frozen=True, order=True)
+class Period:
+    """A stretch of the local clock. Columns of rows hold its `number`, and records its name.
 
-    Records name a period by its date. Columns of rows hold its `number`.
+    Names in the code and in stored records say "day" for a period of any length.
     """
 
-    @classmethod
-    def of(cls, date: datetime.date) -> Self:
-        return cls.fromordinal(date.toordinal())
+    first_minute: int
+    """Counted from the start of 1970, on the local clock."""
+    minutes: int = DAY
 
     @classmethod
-    def numbered(cls, number: int) -> Self:
-        return cls.fromordinal(_EPOCH + int(number))
+    def at(cls, time: datetime.date, minutes: int = DAY) -> Self:
+        """The one that holds a local time, or the start of a date."""
+        if not isinstance(time, datetime.datetime):
+            time = datetime.datetime.combine(time, datetime.time())
+        minute = (time - _EPOCH) // datetime.timedelta(minutes=1)
+        return cls(minute - minute % minutes, minutes)
 
     @classmethod
-    def current(cls) -> Self:
-        return cls.of(datetime.datetime.now(datetime.UTC))
+    def parse(cls, stored: object) -> Self:
+        if isinstance(stored, cls):
+            return stored
+        start, _, minutes = str(stored).partition("/")
+        return cls.at(datetime.datetime.fromisoformat(start), int(minutes or DAY))
 
     @property
     def number(self) -> int:
-        return self.toordinal() - _EPOCH
+        return self.first_minute // self.minutes
 
-    def plus(self, periods: int) -> Self:
-        return self.numbered(self.number + periods)
+    @property
+    def start(self) -> datetime.datetime:
+        return _EPOCH + datetime.timedelta(minutes=self.first_minute)
+
+    @property
+    def end_minute(self) -> int:
+        return self.first_minute + self.minutes
+
+    @property
+    def day(self) -> "Period":
+        """The whole day that it is part of."""
+        return Period(self.first_minute - self.first_minute % DAY)
+
+    def plus(self, periods: int) -> "Period":
+        return Period(self.first_minute + periods * self.minutes, self.minutes)
 
     def since(self, earlier: "Period") -> int:
-        return self.number - earlier.number
+        return (self.first_minute - earlier.first_minute) // self.minutes
+
+    def overlaps(self, other: "Period") -> bool:
+        return self.first_minute < other.end_minute and other.first_minute < self.end_minute
 
     def is_same_weekday(self, other: "Period") -> bool:
-        return self.weekday() == other.weekday()
+        return self.day.since(other.day) % 7 == 0
 
-    def starts(self, count: int) -> pa.ChunkedArray:
-        """Its first moment, as a column of `count` rows."""
-        numbers = pa.repeat(pa.scalar(self.number, pa.int32()), count)
-        return self.starts_of(pa.chunked_array([numbers]))
+    def __str__(self) -> str:
+        return self.start.isoformat(timespec="minutes")[: 10 if self.minutes == DAY else None]
 
-    @staticmethod
-    def numbers_at(times: pa.ChunkedArray) -> pa.ChunkedArray:
-        """The number of the period in which each time falls."""
-        return times.cast(pa.date32()).cast(pa.int32())
-
-    @staticmethod
-    def starts_of(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-        return numbers.cast(pa.date32()).cast(pa.timestamp("us"))
+    def stored(self) -> str:
+        return str(self) if self.minutes == DAY else f"{self}/{self.minutes}"
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: type, __: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.no_info_after_validator_function(cls.of, core_schema.date_schema())
+        as_text = core_schema.plain_serializer_function_ser_schema(cls.stored, when_used="json")
+        return core_schema.no_info_plain_validator_function(cls.parse, serialization=as_text)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Turns times, which are in UTC, into a config's periods and back."""
+
+    minutes: int = DAY
+    zone: str = "UTC"
+    delay: int = 0
+    """The minutes from a period's end until what it taught is served."""
+
+    @classmethod
+    def of(cls, data: Data) -> Self:
+        return cls(minutes_in(data.period), data.timezone, minutes_in(data.delay))
+
+    @property
+    def per_day(self) -> int:
+        return DAY // self.minutes
+
+    @property
+    def unit(self) -> str:
+        """For messages."""
+        return "day" if self.per_day == 1 else "period"
+
+    @property
+    def periods_to_normal(self) -> int:
+        """How long a change must last to become the normal: three periods, and three hours."""
+        return max(3, 180 // self.minutes)
+
+    def numbered(self, number: int) -> Period:
+        return Period(int(number) * self.minutes, self.minutes)
+
+    def numbers_in(self, day: Period) -> range:
+        return range(day.first_minute // self.minutes, -(-day.end_minute // self.minutes))
+
+    def current(self) -> Period:
+        now = datetime.datetime.now(datetime.UTC).timestamp()
+        return self.numbered(self._number_of_tick(int(now) // 60 // _TICK))
+
+    def last_in(self, named: str | datetime.date, argument: str = "--date") -> Period:
+        """The period that holds a time, or a day's last one."""
+        return self.numbered(self.numbers_in(self.named(named, argument))[-1])
+
+    def named(self, name: str | datetime.date, argument: str) -> Period:
+        """A whole day, or the period that holds a time. A time with no zone is local."""
+        if name == "yesterday":
+            return self.current().day.plus(-1)
+        try:
+            time = datetime.datetime.fromisoformat(str(name))
+        except ValueError:
+            expected = "YYYY-MM-DD, YYYY-MM-DDTHH:MM or yesterday"
+            raise InputError(f"{argument} {name}: expected {expected}.") from None
+        if time.tzinfo:
+            time = time.astimezone(ZoneInfo(self.zone)).replace(tzinfo=None)
+        return Period.at(time, self.minutes if len(str(name)) > len("YYYY-MM-DD") else DAY)
+
+    def numbers_at(self, times: pa.ChunkedArray, later: int = 0) -> np.ndarray:
+        """The number of the period in which each time falls, `later` minutes on."""
+        minutes = microseconds(times) // MINUTE + later
+        if self.zone == "UTC":
+            return (minutes // self.minutes).astype(np.int32)
+        ticks, place = np.unique(minutes // _TICK, return_inverse=True)
+        return np.array(list(map(self._number_of_tick, ticks.tolist())), np.int32)[place]
+
+    def snapshots_at(self, times: pa.ChunkedArray) -> np.ndarray:
+        """For each time, the period at whose start the history and tables then served had ended."""
+        return self.numbers_at(times, -self.delay)
+
+    def starts_of(self, numbers: np.ndarray) -> pa.ChunkedArray:
+        return pa.chunked_array([self.start_minutes(numbers) * MINUTE]).cast(pa.timestamp("us"))
+
+    def start_minutes(self, numbers: np.ndarray) -> np.ndarray:
+        """Since the start of 1970, in UTC."""
+        local = np.asarray(numbers, np.int64) * self.minutes
+        if self.zone == "UTC":
+            return local
+        distinct, place = np.unique(local, return_inverse=True)
+        zone = ZoneInfo(self.zone)
+        starts = (Period(minute).start.replace(tzinfo=zone) for minute in distinct.tolist())
+        return np.array([start.timestamp() // 60 for start in starts], np.int64)[place]
+
+    def instants(self, times: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Times that are all at midnight are dates, and stand for the start of the local day."""
+        if self.zone == "UTC":
+            return times
+        days, rest = np.divmod(microseconds(times), DAY * MINUTE)
+        if rest.any():
+            return times
+        return pc.if_else(times.is_valid(), self.starts_of(days * self.per_day), times)
+
+    def _number_of_tick(self, tick: int) -> int:
+        return _local_minute(tick, self.zone) // self.minutes
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _local_minute(tick: int, zone: str) -> int:
+    local = datetime.datetime.fromtimestamp(tick * _TICK * 60, ZoneInfo(zone))
+    if local.fold:  # When the clock goes back, the repeated hour joins the period under way.
+        return _local_minute(tick - 1, zone)
+    return Period.at(local.replace(tzinfo=None), 1).first_minute
+
+
+def microseconds(times: pa.ChunkedArray) -> np.ndarray:
+    """A missing time gives 0."""
+    return times.cast(pa.timestamp("us")).cast(pa.int64()).fill_null(0).to_numpy()
 
 
 def numbers_of(periods: Iterable[Period]) -> list[int]:
     return [period.number for period in periods]
 
 
-def future_days(days: Collection[int]) -> list[int]:
+def future_days(days: Collection[Period]) -> list[Period]:
     """Those that have not come yet, and lie past a long gap. Simulated logs have no gap."""
-    ordered, today = sorted(days), Period.current().number
+    ordered, tomorrow = sorted(days), Calendar().current().plus(1)
     for number, (before, day) in enumerate(itertools.pairwise(ordered), 1):
-        if day > today + 1 and day - before > FUTURE_GAP:
+        if day.day > tomorrow and day.start - before.start > FUTURE_GAP:
             return ordered[number:]
     return []
 
 
-def newest_day(rows: Mapping[int, int]) -> int:
-    """Passes over days that are only a few rows with a wrong time."""
+def newest_day(rows: Mapping[Period, int]) -> Period:
+    """Passes over periods that are only a few rows with a wrong time."""
     days = rows.keys() - future_days(rows)
     large = sorted(rows[day] for day in days)[-3:][0]
     return max(day for day in days if rows[day] >= STRAY_VOLUME * large)

@@ -142,7 +142,8 @@ def _columns(node: Any, sql: str) -> set[str]:
             f"{sql!r} uses {name or f'a {kind}'.lower()}, but must depend on its own row alone."
         )
     if kind == "COLUMN_REF":
-        return {name}
+        return {".".join(node["column_names"][:2])}
     if kind == "LAMBDA" and node["expr"].get("class") != "CONSTANT":
-        return _columns(node["expr"], sql) - _columns(node["lhs"], sql)
+        bound = _columns(node["lhs"], sql)
+        return {x for x in _columns(node["expr"], sql) if x.partition(".")[0] not in bound}
     return _columns(list(node.values()), sql)

@@ -11,6 +11,7 @@ import numpy as np
 from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.identity import Identity, code_digest
 from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.locks import one_run_at_a_time
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.config.root import digest
@@ -19,9 +20,9 @@ from rankloom.data.tensors import Chunk, list_chunks, write_tensors
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.encoding import Encoding
 from rankloom.pipeline.direct import Folders, run_directly
-from rankloom.pipeline.launch import exclusively
 from rankloom.pipeline.steps import STEP_BY_NAME
 from rankloom.rows.encode import encode_rows
+from rankloom.rows.encoded import FeatureRows
 from rankloom.rows.held_out import HeldOut, JudgedRows
 from rankloom.rows.history import with_history
 from rankloom.rows.log_rows import with_crosses, with_served_values
@@ -58,11 +59,11 @@ def prepare(run: Run) -> Iterator[Prepared]:
     """Experiments on one model take turns. Its runs wait only until the rows are copied."""
     folder = run.home / "experiments"
     own = run.model_copy(update={"workdir": folder / "scratch"})
-    with exclusively(own.home):
+    with one_run_at_a_time(own.home):
         copy = own.home / "rows"
         shutil.rmtree(copy, ignore_errors=True)  # Left by an experiment that was killed.
         try:
-            with exclusively(run.home):
+            with one_run_at_a_time(run.home):
                 folders: Folders = {}
                 run_directly(run, folders, [STEP_BY_NAME[name] for name in DATA_STEPS])
                 data = IngestSummary.load(folders["ingest"])
@@ -77,8 +78,12 @@ def prepare(run: Run) -> Iterator[Prepared]:
 
 def _copy(run: Run, folders: Folders, copy: Path, results: Path) -> Prepared:
     config, (ingest, sample_space, features) = run.config, map(folders.__getitem__, DATA_STEPS)
+    source = FeatureRows.of(run, ingest, sample_space, features)
     for split in SPLITS:
-        shutil.copytree(features / split, copy / split)
+        if (features / split).exists():
+            shutil.copytree(features / split, copy / split)
+        else:
+            source.chunks(run, split, copy)
     # The features step shuffles the validation rows, which parts them from their users.
     encoding, data = load_encoding(features), IngestSummary.load(ingest)
     encoder = Encoder(encoding)

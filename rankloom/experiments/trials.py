@@ -85,7 +85,7 @@ def _train(prepared: Prepared, run: Run, output: Path) -> Trial:
         family_of(config),
         prepared.encoding,
         task_specs(config, prepared.spaces, prepared.data.shown("train")),
-        prepared.chunks,
+        lambda *_: prepared.chunks,
         scratch=prepared.scratch,
         checkpoints=output / "checkpoints",
     ) as trained:

@@ -42,7 +42,7 @@ class ListRankerFamily(Family):
 class HrlRecFamily(Family):
     """HRL-Rec, which trains on whole lists and builds them."""
 
-    warm_epochs = 2
+    learns_from_rows, warm_epochs = False, 2
 
     def build(self, config: Config, layout: Layout, tasks: Sequence[TaskSpec]) -> HrlRec:
         assert config.lists is not None

@@ -106,7 +106,7 @@ def _recommend(
         if recent and graph.config.history.recent_items:
             sent = checked["recent_items"]
             (read,) = as_logged({"ids": tf.reshape(sent, [-1])}, {"ids": recent}).values()
-            encoded["request_ids"] = _with_recent(graph, encoded, tf.reshape(read, tf.shape(sent)))
+            encoded = graph.with_recent(encoded, _rows_of(graph, tf.reshape(read, tf.shape(sent))))
         free = tf.fill([shape.requests, graph.model.list_length], NO_SLOT)
         identity = _identity(graph, raw, shape)
         built = build(encoded, checked["candidate_mask"], identity, checked["epsilon"], free)
@@ -150,16 +150,8 @@ def _identity(graph: ModelGraph, raw: Values, shape: RequestShape) -> tf.Tensor:
     return tf.reshape(identity, [shape.requests, shape.candidates])
 
 
-def _with_recent(graph: ModelGraph, encoded: Values, recent: tf.Tensor) -> tf.Tensor:
-    """Puts the caller's items, newest last, ahead of the bundled history. "" is no item."""
-    layout, ids = graph.encoder.layout, encoded["request_ids"]
-    slot = layout.slot(RECENT_ITEMS)
-    span, recent = layout.id_span(slot), tf.reverse(recent, [1])
-    rows = graph.encoder.encode({str(slot.attends_to): tf.reshape(recent, [-1])}).ids
-    rows = tf.where(recent == "", PADDING_ROW, tf.reshape(rows, tf.shape(recent)))
-    history = tf.concat([rows, ids[:, span]], axis=1)
-    # top_k keeps equal values in their order.
-    kept = tf.math.top_k(tf.cast(history != PADDING_ROW, tf.int32), slot.id_columns).indices
-    history = tf.gather(history, kept, batch_dims=1)
-    joined = tf.concat([ids[:, : span.start], history, ids[:, span.stop :]], axis=1)
-    return tf.ensure_shape(joined, ids.shape)
+def _rows_of(graph: ModelGraph, recent: tf.Tensor) -> tf.Tensor:
+    """The table rows of the caller's items, the newest first. "" is no item."""
+    item, recent = graph.encoder.layout.slot(RECENT_ITEMS).attends_to, tf.reverse(recent, [1])
+    rows = graph.encoder.encode({str(item): tf.reshape(recent, [-1])}).ids
+    return tf.where(recent == "", PADDING_ROW, tf.reshape(rows, tf.shape(recent)))

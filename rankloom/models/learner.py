@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from rankloom.models.features.embedding import FeatureColumns
+from rankloom.models.features.layout import Layout
 from rankloom.models.tasks import ExpertUtilisation, Validation
 
 Batch = Mapping[str, tf.Tensor]
@@ -17,6 +19,10 @@ class Learner(keras.Model):
     @property
     def table(self) -> tf.Variable:
         """The embedding table, which gets sparse updates."""
+        raise NotImplementedError
+
+    def view_columns(self, layout: Layout) -> FeatureColumns:
+        """Where each feature would be in what the first layers read, under this layout."""
         raise NotImplementedError
 
     def named_weights(self) -> dict[str, tf.Variable]:

@@ -10,7 +10,12 @@ import tf_keras as keras
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.internals import seeded_initializers
-from rankloom.models.features.embedding import Encoded, FeatureVectors, encoded_specs
+from rankloom.models.features.embedding import (
+    Encoded,
+    FeatureColumns,
+    FeatureVectors,
+    encoded_specs,
+)
 from rankloom.models.features.layout import Layout
 from rankloom.models.layers.dense import Space, Vectors, joined
 from rankloom.models.layers.experts import ExpertGate
@@ -45,7 +50,7 @@ class Ranker(Learner):
             [tfrs.layers.dcn.Cross(CROSS_RANK) for _ in range(model.cross_layers)]
             for _ in range(views)
         ]
-        columns = self.features.columns()
+        columns = self.view_columns(layout)
         self.members = [architecture(self.tasks, model, columns) for _ in range(model.members)]
         self.heads = self.members[0].heads
         if self.settings.loss_weights == "uncertainty":
@@ -57,6 +62,9 @@ class Ranker(Learner):
     @property
     def table(self) -> tf.Variable:
         return self.features.embedding.table
+
+    def view_columns(self, layout: Layout) -> FeatureColumns:
+        return self.features.columns(layout)
 
     @tf.autograph.experimental.do_not_convert
     def call(self, encoded: Encoded, training: bool = False) -> tf.Tensor:

@@ -15,7 +15,7 @@ Folders = dict[str, Path]
 def folder_of(step: Step, run: Run, folders: Folders) -> Path:
     # A folder that was damaged and made again may hold other files under the same name.
     inputs = [(folders[name].name, (folders[name] / CHECKSUMS).read_text()) for name in step.inputs]
-    return run.home / "steps" / step.name / digest(step.narrow(run), step.stamp(run), inputs)
+    return run.steps_folder / step.name / digest(step.narrow(run), step.stamp(run), inputs)
 
 
 def run_directly(run: Run, folders: Folders, steps: Iterable[Step] = STEPS) -> None:

@@ -2,22 +2,25 @@
 
 import contextlib
 import datetime
-from collections.abc import Callable, Iterator
-from pathlib import Path
-
-import filelock
+import functools
+from collections.abc import Callable
 
 from rankloom.artifacts.check import DayHeldBack
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.locks import one_run_at_a_time, one_writer_at_a_time
+from rankloom.artifacts.migrations import FORMAT_VERSION
 from rankloom.artifacts.outcome import Outcome, known_outcome, pushed
+from rankloom.artifacts.pruning import prune_work
 from rankloom.artifacts.run import Run
-from rankloom.artifacts.run_history import RunRecord, prune_work
+from rankloom.artifacts.run_history import RunRecord
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.verdict import Verdict
 from rankloom.console import say
+from rankloom.errors import InputError, RunError
 from rankloom.pipeline.direct import Folders
+from rankloom.pipeline.refresh import as_refresh, follows_the_logs, roll_forward
 from rankloom.pipeline.report.run import write_run_report
 from rankloom.rows.logs import data_digest
 
@@ -25,8 +28,41 @@ Orchestrator = Callable[[Run, Folders], None]
 
 
 def launch(run: Run, orchestrate: Orchestrator) -> Outcome:
-    with exclusively(run.home):
-        return recorded(run, lambda folders: _up_to_date(run) or _finish(run, orchestrate, folders))
+    with one_run_at_a_time(run.home):
+        outcome = recorded(
+            run, lambda folders: _up_to_date(run) or _finish(run, orchestrate, folders)
+        )
+        keep_fresh(run, outcome)
+        return outcome
+
+
+def launch_refresh(run: Run) -> Outcome:
+    with one_writer_at_a_time(run.home):
+        own = as_refresh(run)
+        return recorded(own, functools.partial(roll_forward, own))
+
+
+def keep_fresh(run: Run, outcome: Outcome) -> None:
+    """Refreshes the live model if a run has left it with older history than there is.
+
+    Either the new weights were refused, or they were trained while refreshes went on.
+    """
+    store = Store(run.serving_folder)
+    live = store.live()
+    if not live or live.format_version < FORMAT_VERSION:
+        return
+    if outcome.status == "pushed":
+        before = store.before(live.version)
+        if not (before and before.refreshed_from and live.data.is_older_than(before.data)):
+            return
+        run = run.model_copy(update={"date": before.data.last_day})
+    elif not (outcome.is_about_weights and follows_the_logs(live.config)):
+        return
+    say("The live model gets the newest history all the same.", "bold")
+    try:
+        launch_refresh(run)
+    except (InputError, RunError) as error:
+        say(f"It could not be refreshed: {error}", "yellow")
 
 
 def _up_to_date(run: Run) -> Outcome | None:
@@ -40,25 +76,9 @@ def _finish(run: Run, orchestrate: Orchestrator, folders: Folders) -> Outcome:
     return Outcome.load(folders["push"])
 
 
-@contextlib.contextmanager
-def exclusively(home: Path) -> Iterator[None]:
-    """Two runs of one model take turns. The system frees the lock of a run that is killed."""
-    home.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(home / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        say(f"Waiting for another run of {home.name} to finish.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
     """`work` adds each finished step's folder. Once a version is out, no failure is an error."""
-    record = RunRecord(started=datetime.datetime.now(datetime.UTC))
+    record = RunRecord(started=datetime.datetime.now(datetime.UTC), is_refresh=run.is_refresh)
     store = Store(run.serving_folder)
     record.save(run.home)
     folders: Folders = {}
@@ -74,7 +94,9 @@ def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
         record.verdict = Verdict(passed=False, live_version=before, metrics={}, checks=hold.checks)
     except Exception as error:
         live = store.live() if store.live_version() != before else None
-        is_ours = live and live.is_result_of(Identity.of(run, live.data.data_digest))
+        is_ours = live and bool(live.refreshed_from) == run.is_refresh
+        if live and is_ours and not run.is_refresh:
+            is_ours = live.is_result_of(Identity.of(run, live.data.data_digest))
         if not (live and is_ours and live.created > record.started):
             record.status, record.message = "failed", str(error)
             with contextlib.suppress(OSError):  # The disk may be full.
@@ -82,6 +104,9 @@ def recorded(run: Run, work: Callable[[Folders], Outcome]) -> Outcome:
             raise
         outcome, record.verdict = pushed(store, live.version), live.verdict
         say(f"The run could not tidy up: {error}", "yellow")
+    if "evaluate" in folders:
+        record.verdict = record.verdict or Verdict.load(folders["evaluate"])
+    outcome.verdict = record.verdict
     outcome.show()
     try:
         _conclude(run, record, outcome, folders)
@@ -98,13 +123,13 @@ def _conclude(run: Run, record: RunRecord, outcome: Outcome, folders: Folders) -
         record.last_day = data.held_day or data.last_day
         own = [path for path in folders.values() if path.is_relative_to(run.home)]
         record.files = [str(path.relative_to(run.home)) for path in own]
-        record.files += [f"parsed/{name}" for name in data.parsed]
-    if "evaluate" in folders:
-        record.verdict = Verdict.load(folders["evaluate"])
     record.save(run.home)
-    if record.verdict:
+    if record.verdict and (outcome.is_refusal or not run.is_refresh):
         report = record.path(run.home).with_suffix(".html")
-        write_run_report(run.config, folders, outcome, record.verdict, report)
+        write_run_report(
+            run.config, {} if run.is_refresh else folders, outcome, record.verdict, report
+        )
         say(f"Report: {report}")
-    if record.files:
-        prune_work(run.home, run.config.release.keep_runs)
+    if folders:
+        with one_writer_at_a_time(run.home):
+            prune_work(run, record, folders.values())

@@ -4,6 +4,7 @@ import importlib
 import shutil
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.identity import Identity, Stage, code_digest, settings_for
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.locks import one_writer_at_a_time
 from rankloom.artifacts.records import Record
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary
@@ -52,8 +54,10 @@ class Step:
         started = time.perf_counter()
         module = importlib.import_module(f"rankloom.components.{self.name}.step")
         try:
-            getattr(module, self.name)(run, output, **inputs)
-            seal(output)
+            # Training takes long and writes only its own folder, so refreshes go on beside it.
+            with nullcontext() if self.name == "train" else one_writer_at_a_time(run.home):
+                getattr(module, self.name)(run, output, **inputs)
+                seal(output)
         except Exception as error:
             if lack_of_room(error):
                 shutil.rmtree(output, ignore_errors=True)  # To leave room for the run's record.
@@ -121,3 +125,7 @@ STEPS = (
     ),
 )
 STEP_BY_NAME = {step.name: step for step in STEPS}
+REFRESH = Step("refresh", ("ingest", "sample_space"), "rows", is_cached=False)
+"""It leaves what `features` and `train` would. See `pipeline/refresh.py`."""
+WHOLE_REFRESH = Step("refresh", (), "verdict", is_cached=False)
+"""On Kubeflow a refresh is one pod, as starting several would take longer than the work."""

@@ -61,7 +61,7 @@ class BatchScorer:
         for column in time.columns if time else ():
             if not has_column(filled, column.name):
                 raise InputError(
-                    f"The logs have no column {column.name!r}, which gives each row's day and so "
+                    f"The logs have no column {column.name!r}, which gives each row's period and so "
                     "its history. For rows newer than the model, pass --latest."
                 )
         required = {

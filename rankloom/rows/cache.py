@@ -74,7 +74,7 @@ def _cache_key(request: ParseRequest, cache: Path) -> str:
     return digest(
         file.url if request.limit else content_digest(file, cache / "digests"),
         [file.format, file.partitions, sorted(request.columns), request.stable_hash, request.limit],
-        [file.read.model_dump(), request.time, request.types],
+        [file.read.model_dump(), request.time, request.types, request.calendar],
         [code_digest(), duckdb.__version__],
     )
 

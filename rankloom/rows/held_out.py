@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.parts import Parts
 from rankloom.artifacts.verdict import NEW, SlicedMetrics
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import distinct_texts
-from rankloom.data.parts import SPLITS, list_parts, read_part
+from rankloom.data.parts import SPLITS, read_part
 from rankloom.metrics.ranking import Ranked
 from rankloom.metrics.tasks import TaskMetrics, TaskPredictions
 from rankloom.models.heads import head_of
@@ -56,8 +57,13 @@ class JudgedRows:
     @functools.cached_property
     def _sizes(self) -> dict[str, int]:
         """The parts that have judged rows, and how many."""
-        parts = list_parts(self.ingest, SPLITS if self.withheld else [self.split])
-        return {part: size for part in parts if (size := len(self._read(part, (), ())))}
+        parts, days = (
+            Parts.load(self.ingest),
+            {d for found in self.withheld.values() for d in found},
+        )
+        others = parts.of(*(split for split in SPLITS if split != self.split), days=days)
+        names = (part.name for part in (*others, *parts.of(self.split)))
+        return {name: size for name in names if (size := len(self._read(name, (), ())))}
 
     def _read(self, part: str, folders: Sequence[Path], columns: Iterable[str] | None) -> pa.Table:
         columns = None if columns is None else [*columns, "_user", "_day", "_line"]
@@ -106,8 +112,8 @@ class HeldOut:
         return head_of(self.config.tasks[task].kind).metrics
 
     def space(self, task: str) -> np.ndarray:
-        days = self.withheld.get(task)
-        is_judged = np.isin(self.days, days) if days else self.columns["_is_held_out"].to_numpy()
+        is_withheld = np.isin(self.days, self.withheld.get(task, []))
+        is_judged = is_withheld | self.columns["_is_held_out"].to_numpy()
         is_labelled = self.columns[mask_column(task)].to_numpy()
         return is_judged & is_labelled & (self.columns["_weight"].to_numpy() > 0)
 

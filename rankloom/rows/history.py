@@ -1,129 +1,154 @@
-"""Builds the history timelines on Beam, partitioned by key, and reads features from them."""
+"""Reads the history features of rows from a folder of timelines."""
 
-import functools
 import math
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.run import Run
-from rankloom.config.inputs import ITEM_SEPARATOR, RECENT_ITEMS, lookup_keys, rate_names
+from rankloom.config.base import minutes_in
+from rankloom.config.inputs import ITEM_SEPARATOR, RECENT_ITEMS, half_lives, rate_names
 from rankloom.config.root import Config
 from rankloom.data import history
-from rankloom.data.parts import list_parts, read_part, write_part
-from rankloom.data.shuffle import read_partition, write_partitioned
+from rankloom.data.files import link
+from rankloom.data.periods import Calendar, microseconds
+from rankloom.data.sql import file_connection, literal, scan
 from rankloom.data.values import joined_key
-from rankloom.rows.columns import task_columns
-from rankloom.rows.labels import stacked
+from rankloom.errors import InputError
 
-PARTITION_ROWS = 1_000_000
-_OVERALL, _RECENT = "overall", "recent"
+OVERALL, RECENT, VISITS = "overall", "recent", "visits"
+EXPORTED_DAYS = 30
+"""How far back an export's timelines go."""
+_FIRST_PERIOD = "first_period"
 
 
 def timeline_keys(config: Config) -> dict[str, list[str]]:
     """The key columns of each timeline, by the name of its folder."""
     keys = {f"rates-{index}": key for index, key in enumerate(config.history.rates)}
     if config.history.recent_items and config.data.user:
-        keys[_RECENT] = [config.data.user]
+        keys[RECENT] = [config.data.user]
     return keys
 
 
-def build_timelines(run: Run, ingest: Path, sample_space: Path, folder: Path) -> None:
-    config = run.config
-    if not timeline_keys(config):
-        return
-    partitions = math.ceil(sum(IngestSummary.load(ingest).rows.values()) / PARTITION_ROWS)
-    events = folder / "events"
-    scatter = functools.partial(_scatter, config, ingest, sample_space, events, partitions)
-    run.workers.map(scatter, list_parts(ingest))
-    jobs = [(name, n) for name in timeline_keys(config) for n in range(partitions)]
-    jobs += [(_OVERALL, 0)] if config.history.rates else []
-    run.workers.map(functools.partial(_accumulate, config, events, folder), jobs)
-    shutil.rmtree(events)
+def decay_of(config: Config) -> history.Decay:
+    lengths = [minutes_in(half_life) for half_life in half_lives(config)]
+    return history.Decay(lengths or [math.inf], Calendar.of(config.data))
 
 
-def _recent_task(config: Config) -> str:
-    return config.history.recent_task or next(iter(config.tasks))
-
-
-def _scatter(
-    config: Config, ingest: Path, sample_space: Path, events: Path, partitions: int, part: str
-) -> None:
-    columns = [*lookup_keys(config), *task_columns(config.tasks)]
-    columns += ["_day", "_time", "_line", "_user", "_item"]
-    rows = read_part(part, ingest, sample_space, columns=columns)
-    labels, masks = stacked(rows, config.tasks)
-    for name, key in timeline_keys(config).items():
-        if name == _RECENT:
-            named = {
-                "_user": "_key",
-                "_day": "day",
-                "_time": "time",
-                "_line": "line",
-                "_item": "item",
-            }
-            positive = labels[:, list(config.tasks).index(_recent_task(config))] > 0
-            table = rows.select(list(named)).rename_columns(named).filter(positive).drop_null()
-        else:
-            table = history.daily_sums(_key_of(rows, key), rows["_day"], labels, masks)
-        write_partitioned(events / name / part, table, "_key", partitions)
-    if config.history.rates:
-        table = history.daily_sums(_no_key(len(rows)), rows["_day"], labels, masks)
-        write_partitioned(events / _OVERALL / part, table, "_key", 1)
-
-
-def _accumulate(config: Config, events: Path, folder: Path, job: tuple[str, int]) -> None:
-    name, partition = job
-    table = read_partition(sorted((events / name).glob("*/*")), partition)
-    if name == _RECENT:
-        delay = config.tasks[_recent_task(config)].matures_after
-        timeline = history.items_timeline(table, config.history.recent_items, delay, ITEM_SEPARATOR)
-    else:
-        timeline = history.sums_timeline(table, [t.matures_after for t in config.tasks.values()])
-        timeline = history.with_days(timeline) if name == _OVERALL else timeline
-    write_part(folder / name / f"{partition}.parquet", timeline)
-
-
-def _key_of(rows: pa.Table, key: list[str]) -> pa.ChunkedArray:
+def key_of(rows: pa.Table, key: list[str]) -> pa.ChunkedArray:
+    """With no columns, every row has the same key."""
+    if not key:
+        return pa.chunked_array([pa.repeat("", len(rows))])
     return joined_key([rows[column] for column in key])
 
 
-def _no_key(rows: int) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.repeat("", rows)])
+def with_history(
+    config: Config,
+    folder: Path,
+    rows: pa.Table,
+    snapshot: int | None = None,
+    visits: Path | None = None,
+) -> pa.Table:
+    """Adds every history feature, as a model served at each row's `_day` and `_time` had it.
 
-
-def with_history(config: Config, folder: Path, rows: pa.Table) -> pa.Table:
-    """Adds every history feature, as it stood at the start of each row's `_day`."""
-    for name, key in timeline_keys(config).items():
-        features = _features(config, folder, name, _key_of(rows, key), rows["_day"].to_numpy())
+    No row gets more than was known at the start of the period `snapshot`, but for its user's
+    current visit. `visits` names the history that has those, if it is not `folder`.
+    """
+    if not (timelines := timeline_keys(config)):
+        return rows
+    calendar, periods = Calendar.of(config.data), rows["_day"].to_numpy()
+    if calendar.delay:
+        periods = np.minimum(periods, calendar.snapshots_at(rows["_time"]))
+    periods = periods if snapshot is None else np.minimum(periods, snapshot)
+    _require_kept(folder, periods, calendar)
+    for name, key in timelines.items():
+        keys = key_of(rows, key)
+        features = dict(_features(config, folder, name, keys, periods))
+        if name == RECENT and config.history.current_visit:
+            earlier = pa.table({"_key": keys, "period": periods, "items": features[RECENT_ITEMS]})
+            features[RECENT_ITEMS] = _with_visit(config, (visits or folder) / VISITS, earlier, rows)
         for feature, values in features.items():
             rows = rows.append_column(feature, values)
     return rows
 
 
-def snapshots(config: Config, folder: Path, day: int) -> list[tuple[list[str], pa.Table]]:
-    """For each timeline, its key columns and a table of `_key` and the features as of `day`."""
+def snapshots(config: Config, folder: Path, period: int) -> list[tuple[list[str], pa.Table]]:
+    """For each timeline, its key columns and a table of `_key` and the features as of `period`."""
     tables = []
     for name, key in timeline_keys(config).items():
-        keys = history.keys_known_on((folder / name).iterdir(), day)
-        features = _features(config, folder, name, keys, np.full(len(keys), day, np.int32))
+        keys = history.keys_known_on(folder / name, period, decay_of(config))
+        features = _features(config, folder, name, keys, np.full(len(keys), period, np.int32))
         tables.append((key, pa.table({"_key": keys, **features})))
     return tables
 
 
+def export_history(folder: Path, target: Path, calendar: Calendar, snapshot: int) -> None:
+    """The newest days' changes, with the states at their two ends."""
+    horizon = snapshot - EXPORTED_DAYS * calendar.per_day
+    for timeline in folder.iterdir():
+        starts = {file: history.start_of(file) or 0 for file in timeline.iterdir()}
+        first = max((n for n in starts.values() if n <= horizon), default=min(starts.values()))
+        ends = first, max(starts.values())
+        for file, start in starts.items():
+            if start in ends if file.name.startswith("state") else start >= first:
+                link(file, target / timeline.name / file.name)
+        if first > min(starts.values()):
+            (target / _FIRST_PERIOD).write_text(str(first))
+
+
+def _require_kept(folder: Path, periods: np.ndarray, calendar: Calendar) -> None:
+    marker = folder / _FIRST_PERIOD
+    if marker.exists() and (periods < (first := int(marker.read_text()))).any():
+        raise InputError(
+            f"The version's history starts on {calendar.numbered(first)}, and there are rows from "
+            f"{calendar.numbered(periods.min())}. Leave those out, or pass --latest."
+        )
+
+
 def _features(
-    config: Config, folder: Path, name: str, keys: pa.ChunkedArray, days: np.ndarray
+    config: Config, folder: Path, name: str, keys: pa.ChunkedArray, periods: np.ndarray
 ) -> Mapping[str, pa.Array]:
-    own = history.known_on((folder / name).iterdir(), keys, days)
-    if name == _RECENT:
+    decay = decay_of(config)
+    own = history.known_on(folder / name, keys, periods, decay)
+    if name == RECENT:
         return {RECENT_ITEMS: own["items"]}
-    distinct, position = np.unique(days, return_inverse=True)
-    overall = history.known_on((folder / _OVERALL).iterdir(), _no_key(len(distinct)), distinct)
+    distinct, position = np.unique(periods, return_inverse=True)
+    no_key = pa.chunked_array([pa.repeat("", len(distinct))])
+    overall = history.known_on(folder / OVERALL, no_key, distinct, decay).take(position)
     smoothing, tasks = config.history.smoothing, len(config.tasks)
-    rates = history.smoothed_rates(own, overall.take(position), tasks, smoothing)
+    rates = history.smoothed_rates(own, overall, periods, tasks, smoothing, decay)
     names = rate_names(config, timeline_keys(config)[name])
     return dict(zip(names, map(pa.array, rates), strict=True))
+
+
+def _with_visit(config: Config, visits: Path, earlier: pa.Table, rows: pa.Table) -> pa.ChunkedArray:
+    """Adds the items from before each row's request that its period's history did not have yet."""
+    times, length = microseconds(rows["_time"]), config.history.recent_items
+    if named := next((n for n in ("_request", "_list") if n in rows.column_names), None):
+        # A list is ranked once, however much later its last item is shown.
+        request = pc.dictionary_encode(key_of(rows, [named, "_user"])).combine_chunks().indices
+        request = request.to_numpy() * np.int64(2**32) + rows["_day"].to_numpy()
+        request = np.unique(request, return_inverse=True)[1]
+        starts = np.full(len(times), times.max(initial=0))
+        np.minimum.at(starts, request, times)
+        times = np.where(rows[named].is_valid().to_numpy(), starts[request], times)
+    periods, separator = earlier["period"].to_numpy(), literal(ITEM_SEPARATOR)
+    with file_connection() as connection:
+        asked = earlier.append_column("time", [times]).append_column("row", [np.arange(len(times))])
+        connection.register("asked", asked)
+        return connection.sql(
+            f"""WITH events AS (
+                    FROM {scan(visits.iterdir())} WHERE _time > {periods.min(initial=2**31 - 1)}
+                        AND time < {times.max(initial=0)}),
+                visit AS (
+                    SELECT _key, period, asks.time,
+                        list(item ORDER BY events.time, line, item) AS added
+                    FROM (SELECT DISTINCT _key, period, time FROM asked) AS asks
+                    JOIN events USING (_key)
+                    WHERE _time > period AND events.time < asks.time GROUP BY ALL)
+                SELECT nullif(array_to_string(
+                    list_concat(string_split(items, {separator}), added)[-{length}:], {separator}
+                ), '') FROM asked LEFT JOIN visit USING (_key, period, time) ORDER BY row"""
+        ).to_arrow_table()[0]

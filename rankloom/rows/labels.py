@@ -11,6 +11,7 @@ from rankloom.errors import InputError
 from rankloom.models.heads import head_of
 from rankloom.rows.columns import label_column, mask_column
 from rankloom.rows.log_rows import LogRows, place_of
+from rankloom.rows.maturity import maturities
 from rankloom.rows.sources import derived
 
 
@@ -35,18 +36,23 @@ def for_training(
 
 
 def label_rows(
-    rows: LogRows, last_day: int | None = None, left_out: Mapping[str, list[int]] | None = None
+    rows: LogRows,
+    known_to: Mapping[str, int] | None = None,
+    left_out: Mapping[str, list[int]] | None = None,
 ) -> pa.Table:
-    """`_weight`, and each task's label and mask. Labels count as mature if there is no last day.
+    """`_weight`, and each task's label and mask.
 
-    `left_out` has, by task, the days that are outside its space.
+    Both mappings are by task. `known_to` has the last period whose outcomes are in; without it,
+    every label counts as final. `left_out` has the periods that are outside the task's space.
     """
     config, table = rows.config, rows.parsed
     columns = {"_weight": _row_weights(rows, config.data.weight)}
-    for name, task in config.tasks.items():
+    for (name, task), maturity in zip(
+        config.tasks.items(), maturities(config).values(), strict=True
+    ):
         eligible = np.ones(len(table), bool)
-        if task.matures_after and last_day is not None:
-            eligible &= table["_day"].to_numpy() + task.matures_after <= last_day
+        if known_to and (maturity.minutes or maturity.events):
+            eligible &= maturity.final_in(table) <= known_to[name]
         if days := (left_out or {}).get(name):
             eligible = eligible & ~np.isin(table["_day"], days)
         columns[label_column(name)], columns[mask_column(name)] = _label_and_mask(

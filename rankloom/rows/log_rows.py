@@ -1,7 +1,7 @@
 """Turns parsed shards into rows: joins the side tables and evaluates the config's SQL."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from rankloom.config.root import Config
 from rankloom.data.derive import as_form, evaluate_sql
 from rankloom.data.joins import match_rows
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar
 from rankloom.data.sql import blaming
 from rankloom.data.types import as_timestamp
 from rankloom.data.values import ID, Column, joined_key
@@ -24,28 +24,39 @@ from rankloom.rows.parse import SHARD_BYTES, SHARD_ROWS, Shard
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import Source, filter_source, form_of, row_sources, time_source
 
+LEAST_DAY_ROWS = 30_000
+
 
 class Piece(NamedTuple):
     url: str
     path: Path
     shard: Shard
+    day: int
+    """The number of the calendar day on which most of its file lies, or 0."""
 
 
-def pieces_of(files: Iterable[ParsedFile]) -> list[Piece]:
+def pieces_of(files: Iterable[ParsedFile], periods_per_day: int = 1) -> list[Piece]:
     return [
-        Piece(file.file.url, file.folder / shard.file_name, shard)
+        Piece(file.file.url, file.folder / shard.file_name, shard, main // periods_per_day)
         for file in files
+        for days in [file.parsed.days or {0: 0}]
+        for main in [max(days, key=days.__getitem__)]
         for shard in file.parsed.shards
     ]
 
 
 def grouped(pieces: Iterable[Piece]) -> list[list[Piece]]:
-    """Runs of small shards become one unit of work, in order."""
+    """Runs of small shards become one unit of work, in order.
+
+    Units also end with a day or, if days are small, with a week. So a new file, or a window that
+    moves on, leaves the other units as they were, and their work is found in the cache.
+    """
     groups: list[list[Piece]] = []
-    rows = size = 0
+    rows = size = day = 0
     for piece in pieces:
-        rows, size = rows + piece.shard.rows, size + piece.shard.size
-        if not groups or rows > SHARD_ROWS or size > SHARD_BYTES:
+        is_apart = piece.day != day and (rows >= LEAST_DAY_ROWS or piece.day // 7 != day // 7)
+        rows, size, day = rows + piece.shard.rows, size + piece.shard.size, piece.day
+        if not groups or is_apart or rows > SHARD_ROWS or size > SHARD_BYTES:
             groups.append([])
             rows, size = piece.shard.rows, piece.shard.size
         groups[-1].append(piece)
@@ -56,7 +67,7 @@ def read_pieces(pieces: Sequence[Piece], columns: Iterable[Column]) -> pa.Table:
     """Adds `_file` and `_line`, the row's number in it. A column that a file lacks is null."""
     keys = {"_hash", *(column.key for column in columns)}
     tables = []
-    for url, path, shard in pieces:
+    for url, path, shard, _ in pieces:
         file = pq.ParquetFile(path)
         table = file.read([name for name in file.schema_arrow.names if name in keys])
         lines = np.arange(shard.first_row + 1, shard.first_row + shard.rows + 1)
@@ -98,9 +109,12 @@ class LogRows:
     """The folder of prepared side tables. Without it, every column is the rows' own."""
     snapshot_day: int | None = None
     """With one, a bundled table that is dated is joined as an export holds it: as at the start of
-    the row's day, and no later than at the start of this one."""
+    the row's period, and no later than at the start of this one."""
+    looked_up: dict[str, list[pa.Array]] = field(default_factory=dict)
+    """By table, the keys that have been joined to it. Copies of the rows add to it too."""
 
     def __post_init__(self) -> None:
+        self._calendar = Calendar.of(self.config.data)
         self._joins: dict[str, pa.Table] = {}
         self._unmatched: dict[str, np.ndarray] = {}
         self._own = set(self.parsed.column_names)
@@ -122,7 +136,7 @@ class LogRows:
     def ingested(self) -> dict[str, pa.ChunkedArray]:
         """Inputs are as serving will have them. What labels read is as it truly was."""
         is_dated = any(table.time and table.bundle for table in self.config.data.tables.values())
-        served = replace(self, snapshot_day=Period.of(Period.max).number) if is_dated else self
+        served = replace(self, snapshot_day=np.iinfo(np.int32).max) if is_dated else self
         values = {
             name: (self if name.startswith("sql:") else served).value(source)
             for name, source in row_sources(self.config).items()
@@ -134,7 +148,7 @@ class LogRows:
         values = self.value(source)
         urls = self.parsed["_file"]
         with blaming(f"{source.setting} in {urls[0] if len(urls) else 'the logs'}"):
-            return as_timestamp(values)
+            return self._calendar.instants(as_timestamp(values))
 
     @cached_property
     def time(self) -> pa.ChunkedArray:
@@ -148,7 +162,7 @@ class LogRows:
                 f"data.time is missing in {place_of(self.parsed, self.time.is_null().to_numpy())}. "
                 "Mend the file, or leave such rows out with data.where."
             )
-        return Period.numbers_at(self.time)
+        return pa.chunked_array([self._calendar.numbers_at(self.time)])
 
     def passes_filter(self) -> np.ndarray:
         where = filter_source(self.config)
@@ -186,8 +200,9 @@ class LogRows:
             keys = joined_key([self._column(Column(key, ID)) for key in settings.key])
             times = self.time if settings.time else None
             if times is not None and settings.bundle and self.snapshot_day is not None:
-                latest = pa.scalar(self.snapshot_day, pa.int32())
-                times = Period.starts_of(pc.min_element_wise(Period.numbers_at(times), latest))
+                served = np.minimum(self._calendar.snapshots_at(times), self.snapshot_day)
+                times = self._calendar.starts_of(served)
+            self.looked_up.setdefault(name, []).append(pc.unique(keys))
             self._joins[name] = table.take(match_rows(table, keys, times))
             self._unmatched[name] = self._joins[name]["_key"].is_null().to_numpy()
         return self._joins[name]

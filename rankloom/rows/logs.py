@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rankloom.artifacts.run import Run
 from rankloom.config.root import Config, digest
@@ -11,8 +12,9 @@ from rankloom.data.parallel import InProcess
 from rankloom.data.values import Column
 from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile, all_parsed, try_parsing
+from rankloom.rows.events import EventStream, event_sources
 from rankloom.rows.parse import ParseRequest
-from rankloom.rows.schema import RowSchema, find_schema, has_column, unknown_column
+from rankloom.rows.schema import RowSchema, event_column, find_schema, has_column, unknown_column
 from rankloom.rows.sources import (
     Source,
     check_no_label_is_a_feature,
@@ -35,10 +37,12 @@ class Logs:
     schema: RowSchema
     columns: tuple[Column, ...]
     notes: list[str]
-    parsed: list[str]
+    parsed: list[Path]
+    """The entries of the parse cache."""
     tables_digest: str
     unused: list[ParsedFile]
     """Those with no row of any day in use."""
+    events: list[EventStream]
 
 
 Chooser = Callable[[Sequence[ParseRequest], Sequence[ParsedFile | FileError]], list[ParsedFile]]
@@ -51,8 +55,15 @@ def every_file(
     return all_parsed(tried)
 
 
-def find_logs(run: Run) -> tuple[dict[str | None, list[File]], dict[str, list[File]]]:
-    """The logs by named split, and the tables' files. No file is in two places."""
+class Files(NamedTuple):
+    logs: dict[str | None, list[File]]
+    """By named split."""
+    tables: dict[str, list[File]]
+    events: dict[str, list[File]]
+
+
+def find_logs(run: Run) -> Files:
+    """No file is both a log and something else."""
     data, root = run.config.data, run.data_root
     named = {"test": data.split.test, "validation": data.split.validation}
     logs: dict[str | None, list[File]] = {
@@ -65,17 +76,20 @@ def find_logs(run: Run) -> tuple[dict[str | None, list[File]], dict[str, list[Fi
         name: find_files(table.path, root, table.read, f"data.tables.{name}.path")
         for name, table in data.tables.items()
     }
-    taken = {file.url for files in tables.values() for file in files}
+    events = {
+        name: find_files(stream.path, root, stream.read, f"data.events.{name}.path")
+        for name, stream in data.events.items()
+    }
+    taken = {file.url for files in (*tables.values(), *events.values()) for file in files}
     for split, files in logs.items():
         logs[split] = [file for file in files if file.url not in taken]
         taken |= {file.url for file in files}
-    return logs, tables
+    return Files(logs, tables, events)
 
 
 def data_digest(run: Run) -> str:
     """Changes when any file that the run would read is added, removed or edited."""
-    logs, tables = find_logs(run)
-    return _digest_of(run, [*logs.values(), *tables.values()])
+    return _digest_of(run, [files for found in find_logs(run) for files in found.values()])
 
 
 def _digest_of(run: Run, file_sets: Iterable[list[File]]) -> str:
@@ -96,10 +110,13 @@ def open_logs(
     check_no_label_is_a_feature(config, input_sources(config))
     own = [*key_sources("data.drop_duplicates_by", data.drop_duplicates_by).values()]
     own += filter(None, [time_source(config)])
+    for name, stream in data.events.items():
+        own += key_sources(f"data.events.{name}.key", stream.key).values()
     sources = [*own, *row_sources(config).values(), *split_sources(config).values()]
     sources += filter(None, [filter_source(config)])
     columns = columns_in(sources)
-    log_files, table_files = find_logs(run)
+    _check_only_labels_read_events(config)
+    log_files, table_files, event_files = find_logs(run)
     if limit:
         log_files = {
             split: files[:1] + files[1:][-SAMPLED_FILES:] for split, files in log_files.items()
@@ -107,7 +124,7 @@ def open_logs(
     by_row = not data.time and not split_sources(config)
     types = {name.casefold(): column_type for name, column_type in data.types.items()}
     of_logs = [
-        ParseRequest(file, columns, by_row, limit, data.time, types)
+        ParseRequest(file, columns, by_row, limit, data.time, types, run.calendar)
         for files in log_files.values()
         for file in files
     ]
@@ -115,10 +132,19 @@ def open_logs(
     for name, files in table_files.items():
         wanted = columns_in([*sources, *own_sources(config, name).values()])
         requests += [ParseRequest(file, wanted) for file in files]
+    for name, files in event_files.items():
+        wanted, time = columns_in(event_sources(config, name).values()), data.events[name].time
+        requests += [
+            ParseRequest(file, wanted, False, None, time, types, run.calendar) for file in files
+        ]
     tried = try_parsing(requests, run.home, InProcess() if limit else run.workers)
     parsed = {found.file.url: found for found in tried if isinstance(found, ParsedFile)}
-    of_tables = iter(all_parsed(tried[len(of_logs) :]))
-    tables = {name: [next(of_tables) for _ in files] for name, files in table_files.items()}
+    others = iter(all_parsed(tried[len(of_logs) :]))
+    tables = {name: [next(others) for _ in files] for name, files in table_files.items()}
+    events = [
+        EventStream(config, name, [next(others) for _ in files])
+        for name, files in event_files.items()
+    ]
     every_log = choose(of_logs, tried[: len(of_logs)])
     chosen = {file.file.url: file for file in every_log}
     logs = {
@@ -137,17 +163,32 @@ def open_logs(
     for name, found in tables.items():
         prepare_table(config, name, found, schema, columns, tables_folder)
     names = {c.name for c in columns if c.name.casefold() not in schema.tables}
+    names = {name for name in names if not event_column(data, name)}
     return Logs(
         files=logs,
         schema=schema,
         columns=columns,
         notes=absent_columns(every_log, names),
-        parsed=[file.folder.name for file in parsed.values()],
+        parsed=[file.folder for file in parsed.values()],
         unused=[
             parsed[url] for r in of_logs if (url := r.file.url) in parsed and url not in chosen
         ],
+        events=events,
         tables_digest=_digest_of(run, table_files.values()),
     )
+
+
+def _check_only_labels_read_events(config: Config) -> None:
+    sources = [
+        source for name, source in row_sources(config).items() if not name.startswith("sql:")
+    ]
+    for source in filter(None, [*sources, time_source(config), filter_source(config)]):
+        for column in source.columns:
+            if event_column(config.data, column.name):
+                raise InputError(
+                    f"{source.setting} reads {column.name}, but events come after the impression. "
+                    "Only a label, a space or data.weight may read them."
+                )
 
 
 def _check_table_order(config: Config, schema: RowSchema) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
@@ -16,7 +17,7 @@ from rankloom.data.derive import evaluate_sql, sql_columns
 from rankloom.data.files import File
 from rankloom.data.hashing import quick_row_hash, stable_row_hash
 from rankloom.data.parts import write_part
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar
 from rankloom.data.readers import plain_copy, read_csv, read_jsonl, read_parquet
 from rankloom.data.sql import blaming
 from rankloom.data.types import TypeExample, as_timestamp, find_types, widest
@@ -74,6 +75,7 @@ class ParseRequest:
     """The SQL by which to count the rows of each day."""
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     """Those that the config gives, by folded name."""
+    calendar: Calendar = field(default_factory=Calendar)
 
     @property
     def wanted(self) -> set[str]:
@@ -173,11 +175,11 @@ def _write_shard(
     parsed.shards.append(Shard(first_row=parsed.rows, rows=len(table), size=table.nbytes))
     write_part(folder / parsed.shards[-1].file_name, table)
     if request.time:
-        parsed.add_days(_count_days(table, request.time, request.types, parsed))
+        parsed.add_days(_count_days(table, request.time, request, parsed))
 
 
 def _count_days(
-    table: pa.Table, time: str, given: Mapping[str, ColumnType], parsed: Parsed
+    table: pa.Table, time: str, request: ParseRequest, parsed: Parsed
 ) -> dict[int, int] | None:
     """By this file's own types, so that no other file can spoil the answer."""
     names = [column.name.casefold() for column in sql_columns(time)]
@@ -186,8 +188,8 @@ def _count_days(
     types = {name: widest(seen.type for seen in parsed.type_examples[name]) for name in names}
     try:
         with blaming(time):
-            times = as_timestamp(evaluate_sql(table, time, {**types, **given}))
+            times = as_timestamp(evaluate_sql(table, time, {**types, **request.types}))
     except InputError:
         return None  # Ingest reports it, if the rows turn out to be needed.
-    counts = pc.value_counts(Period.numbers_at(times.drop_null()))
-    return {found["values"]: found["counts"] for found in counts.to_pylist()}
+    numbers = request.calendar.numbers_at(request.calendar.instants(times.drop_null()))
+    return dict(zip(*map(np.ndarray.tolist, np.unique_counts(numbers)), strict=True))

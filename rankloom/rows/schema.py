@@ -54,6 +54,9 @@ def find_schema(
     for source in sources:
         for column in source.columns:
             name, files = column.name.casefold(), logs
+            if event_column(data, name):
+                schema.types[name] = "integer" if name.endswith(".count") else "number"
+                continue
             if not has_column(logs, name):
                 holders = [t for t in tables if has_column(tables[t], name) and name not in keys[t]]
                 if not holders:
@@ -74,6 +77,12 @@ def find_schema(
                         f"{example.example!r}; see data.types, read.missing and read.decimal."
                     )
     return schema
+
+
+def event_column(data: Data, name: str) -> tuple[str, str] | None:
+    """For a name such as orders.price, the events and their column."""
+    owner, _, column = name.casefold().partition(".")
+    return next(((n, column) for n in data.events if n.casefold() == owner and column), None)
 
 
 def has_column(files: Iterable[ParsedFile], name: str) -> bool:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rankloom.artifacts.manifest import EXTRAS, Manifest
 from rankloom.config.inputs import internal_inputs
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.data.parallel import InProcess
-from rankloom.data.periods import Period
+from rankloom.data.periods import MINUTE, Calendar, Period
 from rankloom.rows.history import with_history
 from rankloom.rows.log_rows import LogRows, with_served_values
 from rankloom.rows.schema import RowSchema
@@ -36,6 +35,8 @@ class Scorer:
     tables: Path
     history: Path
     last_day: Period | None
+    visits: Path | None = None
+    """The history that has the users' visits since, which callers would have sent."""
 
     @classmethod
     def of_version(cls, model: LoadedModel, manifest: Manifest, folder: Path) -> "Scorer":
@@ -54,11 +55,14 @@ class Scorer:
         return rows
 
     def snapshot_time(self, rows: int) -> pa.ChunkedArray:
-        return Period.numbered(self.snapshot_day).starts(rows)
+        """The first moment at which the export is served."""
+        calendar = Calendar.of(self.config.data)
+        minute = calendar.start_minutes(np.array([self.snapshot_day]))[0] + calendar.delay
+        return pa.chunked_array([np.full(rows, minute * MINUTE)]).cast(pa.timestamp("us"))
 
     def serve(self, rows: LogRows, sources: Mapping[str, Source]) -> Outputs:
         """Each task and `score`, as a caller would have got them on each row's day."""
-        values = pa.table(rows.values(sources) | {"_day": rows.required_days()})
+        values = pa.table(rows.values(sources) | {"_day": rows.required_days(), "_time": rows.time})
         return self._run(with_served_values(self.config, self._with_history(values)))
 
     def judge(self, values: pa.Table) -> Outputs:
@@ -69,13 +73,12 @@ class Scorer:
         return scores if served is values else self._run(values) | {"score": scores["score"]}
 
     def _with_history(self, values: pa.Table) -> pa.Table:
-        day = pa.scalar(self.snapshot_day, pa.int32())
-        if "_day" in values.column_names:
-            days = pc.min_element_wise(values["_day"], day)
-            values = values.drop_columns("_day").append_column("_day", days)
-        else:
-            values = values.append_column("_day", pa.repeat(day, len(values)))
-        return with_history(self.config, self.history, values)
+        if "_time" not in values.column_names:
+            values = values.append_column("_time", self.snapshot_time(len(values)))
+        if "_day" not in values.column_names:
+            days = Calendar.of(self.config.data).numbers_at(values["_time"])
+            values = values.append_column("_day", [days])
+        return with_history(self.config, self.history, values, self.snapshot_day, self.visits)
 
     def _run(self, rows: pa.Table) -> Outputs:
         features = internal_inputs(self.config)

@@ -100,7 +100,9 @@ def survey_columns(config: Config) -> tuple[Column, ...]:
     """What tells a row's day, its list and whether it is kept. Any of it may need a table's key."""
     data = config.data
     keys = [*data.drop_duplicates_by, *(key for t in data.tables.values() for key in t.key)]
-    sources = [time_source(config), filter_source(config), row_sources(config).get("_list")]
+    keys += [key for stream in data.events.values() for key in stream.key]
+    of_lists = map(row_sources(config).get, ("_list", "_position"))
+    sources = [time_source(config), filter_source(config), *of_lists]
     return columns_in([*filter(None, sources), *key_sources("data", keys).values()])
 
 

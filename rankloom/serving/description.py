@@ -1,5 +1,6 @@
 """What an exported model says about its own inputs, through its `describe` signature."""
 
+import datetime
 import json
 from typing import Literal, Self
 
@@ -16,6 +17,9 @@ LOOKUP = "lookup"
 """The signature that gives, by key, the bundled columns that the client's SQL may need."""
 NULL_TEXT, NULL_NUMBER = "\x7f", -(2.0**127)
 """For an optional derived input: its SQL gave NULL, and the bundled value must not stand in."""
+VISIT = "recent_items"
+"""The column of the input that takes the user's items since the export's history ends."""
+
 MAX_CANDIDATES = 10_000
 """In one call to a public signature: R x C, or the number of rows."""
 
@@ -68,6 +72,8 @@ class Description(BaseModel):
     """For the columns that SQL reads. These names, like those above and below, are case-folded."""
     bundled: dict[str, BundledColumn] = {}
     """The table columns that SQL combines with others. With any, the export has `lookup`."""
+    history_until: datetime.datetime | None = None
+    """For a model that takes the current visit: when the history that it holds ends."""
 
     @classmethod
     def parse(cls, content: bytes, source: str) -> Self:
@@ -87,4 +93,4 @@ class Description(BaseModel):
     def recent_items(self) -> Input:
         """They are read as the item's id is."""
         read = self.inputs[self.item].read if self.item else ReadRules()
-        return Input(column="recent_items", type="id", side="request", read=read)
+        return Input(column=VISIT, type="id", side="request", read=read)

@@ -25,7 +25,7 @@ from rankloom.serving.client.results import (
 )
 from rankloom.serving.client.rows import CallerRows, Row
 from rankloom.serving.client.values import to_array
-from rankloom.serving.description import MAX_CANDIDATES, Description
+from rankloom.serving.description import MAX_CANDIDATES, VISIT, Description
 
 Item = Row | str | int
 """A candidate's columns, or just its id."""
@@ -114,9 +114,16 @@ class _Candidates:
 
 class Rank(_Candidates):
     def __init__(
-        self, user: Row | None, context: Row | None, items: Iterable[Item], top: int | None
+        self,
+        user: Row | None,
+        context: Row | None,
+        items: Iterable[Item],
+        top: int | None,
+        recent_items: Iterable[object] | None = None,
     ) -> None:
         super().__init__(user, context, items)
+        if recent_items is not None:
+            self._request[VISIT] = _as_list(recent_items, VISIT)
         if top is not None and not (isinstance(top, int | np.integer) and top >= 0):
             raise InputError(f"top must be a whole number, 0 or more, got {top!r}")
         self._top = top

@@ -39,6 +39,8 @@ class Family:
     a model only through its family.
     """
 
+    learns_from_rows = True
+    """Whether a warm start can choose among single rows, before they are encoded."""
     warm_epochs = 1
     """Passes over the new days in a warm start."""
 

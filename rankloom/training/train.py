@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from rankloom.artifacts.space_summary import SpaceSummary, count
 from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.root import Config
 from rankloom.config.training import Training
+from rankloom.data.periods import numbers_of
 from rankloom.models.features.encoding import Encoding
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
+from rankloom.rows.encoded import Selection
 from rankloom.training.batches import count_rows, default_batch_size
 from rankloom.training.family import Examples, Family, Splits
 from rankloom.training.fit import fit
@@ -38,12 +40,14 @@ class Trained:
     """How many the last fit went over."""
     family: Family
     examples: Examples
+    update: Training
+    """The settings for one more epoch."""
 
     def pass_over_held_out(self) -> None:
         """One more epoch, on the validation and test rows."""
         rows = [*self.examples.splits["validation"], *self.examples.splits["test"]]
         with self.family.updating(self.model, self.optimiser):
-            fit(self.model, rows, [], _as_update(self.examples, 1), optimiser=self.optimiser)
+            fit(self.model, rows, [], self.update, optimiser=self.optimiser)
 
 
 @contextlib.contextmanager
@@ -52,7 +56,7 @@ def train_model(
     family: Family,
     encoding: Encoding,
     tasks: Sequence[TaskSpec],
-    rows: Splits,
+    rows: Callable[[Path, Selection | None], Splits],
     *,
     scratch: Path,
     checkpoints: Path,
@@ -62,7 +66,8 @@ def train_model(
     """Builds the config's model and trains it. Its tables are freed when the block ends.
 
     Args:
-        rows: The encoded rows, by split.
+        rows: Gives the encoded rows by split, with only the selected training rows if there is a
+            selection. It may write under the folder that it is given.
         scratch: A folder in which to make a temporary one.
         checkpoints: Where a killed training resumes from.
         start: Which weights to begin with, and which days to learn.
@@ -77,34 +82,39 @@ def train_model(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
         if start.state and not copy_state(start.state, model, optimiser, encoding):
             start = start.afresh("the weights have another shape")
-        examples = family.examples(run, model, rows, scratch / "examples")
+        selection, share = None, start.old_share
+        if start.state and family.learns_from_rows:
+            seed = config.training.seed, max(start.new_days).number
+            selection, share = Selection(numbers_of(start.new_days), share, seed), 1.0
+        encoded = rows(scratch / "encoded", selection)
+        examples = family.examples(run, model, encoded, scratch / "examples")
         train, validation = examples.splits["train"], examples.splits["validation"]
+        # An update has fewer rows, but keeps the batches that the whole log would have.
+        size = default_batch_size(start.window_rows if selection else count_rows(train))
+        update = examples.training.model_copy(
+            update={"batch_size": examples.training.batch_size or size, "epochs": 1}
+        )
         if not start.state:
             chosen = select_rows(train, config, scratch / "all")
             result = fit(model, chosen, validation, examples.training, checkpoints, optimiser)
         if start.adapts:
-            recalibrate(model, rows["train"], start.outdated)
+            recalibrate(model, encoded["train"], start.outdated)
         if start.relearns:  # A used optimiser takes too small steps to unlearn anything.
             optimiser = Optimiser(model, config.training)
             stack.enter_context(releasing(optimiser.table_state))
             settings = examples.training.model_copy(update={"epochs": RELEARN_EPOCHS})
         else:
-            settings = _as_update(examples, min(family.warm_epochs, config.training.epochs))
+            epochs = min(family.warm_epochs, config.training.epochs)
+            settings = update.model_copy(update={"epochs": epochs})
         if start.state or start.relearns:
-            days = start.new_days, start.old_share, start.outdated
+            days = start.new_days, share, start.outdated
             chosen = select_rows(train, config, scratch / "selected", *days)
             with contextlib.nullcontext() if start.relearns else family.updating(model, optimiser):
                 result = fit(model, chosen, validation, settings, checkpoints, optimiser)
         speed = result.rows_per_second * examples.rows_each
         result = result.model_copy(update={"rows_per_second": speed})
-        size = round(count_rows(chosen) * examples.rows_each)
-        yield Trained(model, optimiser, start, result, size, family, examples)
-
-
-def _as_update(examples: Examples, epochs: int) -> Training:
-    """An update has fewer rows, but keeps the batches that the whole log would have."""
-    size = examples.training.batch_size or default_batch_size(count_rows(examples.splits["train"]))
-    return examples.training.model_copy(update={"epochs": epochs, "batch_size": size})
+        seen = round(count_rows(chosen) * examples.rows_each)
+        yield Trained(model, optimiser, start, result, seen, family, examples, update)
 
 
 def task_specs(config: Config, spaces: SpaceSummary, train_rows: int) -> list[TaskSpec]:

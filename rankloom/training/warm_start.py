@@ -9,14 +9,14 @@ import numpy as np
 
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.ledger import Ledger
+from rankloom.artifacts.ledger import Ledger, has_only_late_rows
 from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.config.inputs import rate_names
 from rankloom.config.root import Config, digest
 from rankloom.data.checksums import find_damage, is_whole_archive
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar, Period
 from rankloom.errors import NewerFormatError
 from rankloom.training.weights import StoredState
 
@@ -24,6 +24,7 @@ REPLAY = 0.5
 """Rows of earlier days that are mixed in, for each new row."""
 ADAPT_BELOW = 0.8
 """Training from scratch ends on the days since a lasting change, if they are under this share."""
+KEPT_DAYS = 60
 _ROUTINE_RESTART = "release.warm_starts is used up"
 _OF_WEIGHTS = {"constant", "calibration", "regression", "ranking", "slices", "channel_shares"}
 
@@ -39,7 +40,7 @@ class LiveState(NamedTuple):
     @classmethod
     def open(cls, manifest: Manifest, state: Path) -> "LiveState":
         if manifest.has_checksums:
-            is_whole = not find_damage(state)
+            is_whole = not find_damage(state, thorough=True)
         else:
             is_whole = all(map(is_whole_archive, state.glob("*.npz")))
         try:
@@ -73,6 +74,7 @@ class Start:
     new_days: Sequence[Period] = ()
     old_share: float = 1.0
     """The share of the other days' rows to replay."""
+    window_rows: int = 0
     fallback: "Start | None" = None
 
     @property
@@ -115,20 +117,26 @@ def choose_start(
     totals = [rate_names(config, key)[0] for key in config.history.rates]
     rescaled = totals if learned.format_version == 1 else []
     new_days = [day for day in days if days[day] != learned.days.get(day) and day not in outdated]
-    new_rows = sum(rows[day] for day in new_days)
+    new_rows, is_short = sum(rows[day] for day in new_days), Calendar.of(config.data).per_day > 1
     warm = replace(
         scratch,
         words=f"warm start from version {version}",
-        days=learned.days | days,
+        days=_recent(learned.days, min(days)) | days,
         adapts=bool(outdated) and max(learned.days) not in rows.keys() - outdated,
         state=StoredState(base.state, learned.format_version, rescaled),
         version=version,
         warm_starts=1 if reason else learned.warm_starts + 1,
-        new_days=new_days or sorted(days.keys() - outdated),
+        new_days=new_days or sorted(days.keys() - outdated)[-1 if is_short else 0 :],
         old_share=REPLAY * new_rows / max(current - new_rows, 1),
+        window_rows=data.shown("train"),
         fallback=scratch,
     )
     return replace(scratch.afresh(reason), rival=warm) if reason else warm
+
+
+def _recent(days: Mapping[Period, str], first: Period) -> dict[Period, str]:
+    """What was learned long before the window is forgotten, so that the record stays bounded."""
+    return {day: labels for day, labels in days.items() if first.day.since(day.day) < KEPT_DAYS}
 
 
 def _label_digests(spaces: SpaceSummary) -> dict[Period, str]:
@@ -152,14 +160,21 @@ def _obstacle(
     ledger: Ledger,
 ) -> str | None:
     """Why training has to start from scratch, if it has to."""
-    identity, old = Identity(config, config.model.custom_digest()), live.data.checksums
-    changed = [day for day in learned.days if old.get(day) != data.checksums.get(day, old.get(day))]
+    identity, before = Identity(config, config.model.custom_digest()), live.training_data
+    old, calendar = before.checksums, Calendar.of(config.data)
+    changed = [
+        day
+        for day in learned.days.keys() & old.keys() & data.checksums.keys()
+        if old[day] != data.checksums[day]
+        and not has_only_late_rows(before.rows_of(day), data.rows_of(day))
+    ]
     held_out = {*data.days["validation"], *data.days["test"]}
     # A day that was spoilt after it was learned has taught nothing wrong.
     tainted = [
         d for d, e in ledger.days.items() if e.status != "accepted" and e.checksum == old.get(d)
     ]
-    left_out = learned.days.keys() & {*config.data.exclude_days, *tainted}
+    excluded = set(map(Period.at, config.data.exclude_days))
+    left_out = learned.days.keys() & tainted or {day.day for day in learned.days} & excluded
     holds = ledger.earlier_holds(data.last_day)
     # Where one way to start keeps giving weights that the gate refuses, the other gets a turn.
     refused = [hold.was_warm if {*hold.failed} <= _OF_WEIGHTS else None for hold in holds]
@@ -173,7 +188,9 @@ def _obstacle(
         "the live model has trained on the held-out days": held_out & learned.days.keys(),
         "the live model has trained on a quarantined or excluded day": left_out,
         f"the rows of {min(changed, default='')} have changed": changed,
-        "there is no new training day": not new_days,
+        # Short periods that are held out may take a few runs to add up to a new training one.
+        "there is no new training day": not new_days
+        and (calendar.per_day == 1 or data.last_day == before.last_day),
         "two warm starts were held back": refused[-2:] == [True, True],
         "most training days are new": may_restart and len(new_days) > 3 * len(learned.days),
         _ROUTINE_RESTART: may_restart and learned.warm_starts >= config.release.warm_starts,

@@ -1,7 +1,7 @@
 """Saves, restores and releases a model's variables. They are stored by name."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from rankloom.artifacts.encoding import load_encoding
 from rankloom.artifacts.migrations import named_by_position
+from rankloom.models.features.embedding import FeatureColumns
 from rankloom.models.features.encoding import Encoding
 from rankloom.models.learner import Learner
 from rankloom.models.optimiser import Optimiser
@@ -59,16 +60,31 @@ def copy_state(
     def is_by_token(variable: tf.Variable) -> bool:
         return variable is model.table or variable is optimiser.table_state
 
+    old = load_encoding(stored.folder)
+    before, now = (model.view_columns(known.rules.layout) for known in (old, encoding))
+    pairs = [(v, x if is_by_token(v) else _by_feature(x, v.shape, before, now)) for v, x in pairs]
     for variable, array in pairs:
         fixed = slice(1 if is_by_token(variable) else 0, None)
         if variable.shape[fixed] != array.shape[fixed]:
             return False
-    source = encoding.rows_in(load_encoding(stored.folder), stored.rescaled)
+    source = encoding.rows_in(old, stored.rescaled)
     for variable, array in pairs:
         if is_by_token(variable):
             array = np.where((source >= 0)[:, None], array[source], variable.numpy())
         variable.assign(array)
     return True
+
+
+def _by_feature(
+    array: np.ndarray, shape: Sequence[int], before: FeatureColumns, now: FeatureColumns
+) -> np.ndarray:
+    """Widens weights that read the features. A feature that is new starts with no effect."""
+    sizes = len(before.owners), len(now.owners)
+    for axis, pair in enumerate(zip(array.shape, shape, strict=False)):
+        if pair == sizes and sizes[0] != sizes[1]:
+            blank = np.zeros_like(array.take([0], axis))
+            array = np.concatenate([array, blank], axis).take(now.places_in(before), axis)
+    return array
 
 
 @contextlib.contextmanager

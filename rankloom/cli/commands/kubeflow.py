@@ -38,6 +38,7 @@ def _options(*options: Callable) -> Callable:
 
 
 _deployment_options = _options(
+    click.option("--refresh", is_flag=True, help="Do `rankloom refresh`, and train nothing."),
     click.option(
         "--image",
         default=f"rankloom:{__version__}",
@@ -109,14 +110,13 @@ def submit(run: "Run", **options: Any) -> None:
 @_deployment_options
 @_cluster_options
 @click.option("--cron", required=True, help="When to run, such as '0 3 * * *'.")
-@click.option(
-    "--newest", is_flag=True, help="End on the newest day in the logs, not on yesterday (UTC)."
-)
+@click.option("--newest", is_flag=True, help="End on the newest day in the logs, not on yesterday.")
 def schedule(run: "Run", cron: str, newest: bool, **options: Any) -> None:
     """Create a recurring run."""
     if run.date:
         raise InputError("A schedule takes no --date: each run finds its own.")
-    _send(run, "" if newest or not run.config.data.time else "yesterday", cron, options)
+    is_nightly = run.config.data.time and run.calendar.per_day == 1
+    _send(run, "yesterday" if is_nightly and not newest else "", cron, options)
 
 
 def _is_kept(run: "Run", options: dict[str, Any]) -> bool:
@@ -135,10 +135,11 @@ def _send(run: "Run", date: str, cron: str | None, options: dict[str, Any]) -> N
     with tempfile.TemporaryDirectory() as folder:
         spec = Path(folder, "pipeline.yaml")
         _compile(run, date, spec, options)
+        name = run.config.name + " refresh" * options["refresh"]
         if cron:
-            say(f"Scheduled {cluster.schedule(run.config.name, spec, date, cron)}")
+            say(f"Scheduled {cluster.schedule(name, spec, date, cron)}")
         else:
-            say(f"Started run {cluster.submit(f'{run.config.name} {date}'.strip(), spec, date)}")
+            say(f"Started run {cluster.submit(f'{name} {date}'.strip(), spec, date)}")
 
 
 def _compile(run: "Run", date: str, output: Path, options: dict[str, Any]) -> None:
@@ -150,6 +151,7 @@ def _compile(run: "Run", date: str, output: Path, options: dict[str, Any]) -> No
     from rankloom.pipeline.kubeflow.compiler import Deployment, compile_pipeline
 
     deployment = Deployment(options["image"], options["volume"], secrets, **amounts)
+    run = run.model_copy(update={"is_refresh": options["refresh"]})
     compile_pipeline(run, deployment, date, output)
 
 
@@ -166,5 +168,5 @@ def _by_step(name: str, given: tuple[str, ...]) -> dict[str, str | int]:
         if not re.fullmatch(_AMOUNTS[name], amount):
             raise InputError(f"--{name} {text}: {amount!r} is not an amount.")
         value = int(amount) if name in ("gpus", "retries") else amount
-        amounts |= dict.fromkeys([step] if step else STEP_BY_NAME, value)
+        amounts |= dict.fromkeys([step] if step else [*STEP_BY_NAME, "refresh"], value)
     return amounts

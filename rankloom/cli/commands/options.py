@@ -3,14 +3,9 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-from rankloom.errors import InputError
-
-if TYPE_CHECKING:
-    from rankloom.data.periods import Period
 
 DEFAULT_WORKDIR = Path("work")
 workdir_option = click.option(
@@ -30,24 +25,15 @@ read_option = click.option(
 )
 
 
-def parse_day(text: str | None, argument: str = "--date") -> "Period | None":
-    from rankloom.data.periods import Period
-
-    if text == "yesterday":
-        return Period.current().plus(-1)
-    try:
-        return Period.fromisoformat(text) if text else None
-    except ValueError:
-        raise InputError(f"{argument} {text}: expected YYYY-MM-DD or yesterday.") from None
-
-
 def takes_run(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command one `Run` in place of CONFIG, --data, --workdir, --date and --set."""
 
     @click.argument("config", type=click.Path(path_type=Path))
     @click.option("--data", metavar="DIR", help="What the config's paths are relative to.")
     @workdir_option
-    @click.option("--date", metavar="DAY", help="The last day to use: YYYY-MM-DD or yesterday.")
+    @click.option(
+        "--date", metavar="WHEN", help="The last day or period: YYYY-MM-DD[THH:MM] or yesterday."
+    )
     @set_option
     @functools.wraps(command)
     def with_run(
@@ -64,6 +50,6 @@ def takes_run(command: Callable[..., None]) -> Callable[..., None]:
 
         from rankloom.artifacts.run import Run
 
-        command(Run.of(settings, data or config.parent, workdir, parse_day(date)), **others)
+        command(Run.of(settings, data or config.parent, workdir, date), **others)
 
     return with_run

@@ -72,3 +72,14 @@ def train(run: "Run") -> None:
             outcome = launch(run, team.lead)
     if outcome.is_refusal:
         sys.exit(EXIT_HELD_BACK)
+
+
+@click.command()
+@takes_run
+def refresh(run: "Run") -> None:
+    """Give the live model the newest history and tables, with no training."""
+    _collect_rarely()
+    from rankloom.pipeline.launch import launch_refresh
+
+    if launch_refresh(run).is_refusal:
+        sys.exit(EXIT_HELD_BACK)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rankloom.cli.commands.options import DEFAULT_WORKDIR, parse_day, set_option
+from rankloom.cli.commands.options import DEFAULT_WORKDIR, set_option
 from rankloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def status(store: "Store", home: Path, runs: int, as_json: bool) -> None:
 
 @click.command()
 @takes_model
-@click.option("--to", type=int, metavar="VERSION", help="Default: the one before the live one.")
+@click.option("--to", type=int, metavar="VERSION", help="Default: the newest with other weights.")
 def rollback(store: "Store", home: Path, to: int | None) -> None:
     """Serve an earlier version, and quarantine the days that the later ones brought in."""
     from rankloom.artifacts.ledger_opening import brought_in
@@ -78,23 +78,30 @@ def rollback(store: "Store", home: Path, to: int | None) -> None:
     manifests = [manifest for manifest in store.withdrawn() if manifest.version in withdrawn]
     days = {day for manifest in manifests for day in brought_in(manifest, store.manifest(live))}
     if days:
-        say(f"In quarantine, until mended or accepted: {', '.join(map(str, sorted(days)))}.")
+        listed = ", ".join(map(str, sorted(days)))
+        span = f"{len(days)} periods, from {min(days)} to {max(days)}"
+        say(f"In quarantine, until mended or accepted: {listed if len(days) < 8 else span}.")
 
 
 @click.command()
 @takes_model
-@click.argument("day")
-def accept(store: "Store", home: Path, day: str) -> None:
-    """Take DAY (YYYY-MM-DD or yesterday) out of quarantine, until its rows change."""
-    from rankloom.artifacts.ledger_opening import open_ledger
-    from rankloom.console import say
-    from rankloom.pipeline.launch import exclusively
+@click.argument("period")
+def accept(store: "Store", home: Path, period: str) -> None:
+    """Take PERIOD out of quarantine, until its rows change.
 
-    date = parse_day(day, "DAY")
-    if not (date and home.is_dir()):
+    PERIOD is YYYY-MM-DD or yesterday, for all of a day, or YYYY-MM-DDTHH:MM.
+    """
+    from rankloom.artifacts.ledger_opening import open_ledger
+    from rankloom.artifacts.locks import one_writer_at_a_time
+    from rankloom.console import say
+    from rankloom.data.periods import Calendar
+
+    live = store.live()
+    named = Calendar(1, live.config.data.timezone if live else "UTC").named(period, "PERIOD")
+    if not home.is_dir():
         raise InputError(f"There are no runs in {home}. Give the --workdir that the runs use.")
-    with exclusively(home):
+    with one_writer_at_a_time(home):
         ledger = open_ledger(store, home)
-        ledger.accept(date)
+        days = ledger.accept(named)
         ledger.save(home)
-    say(f"{date} is accepted. The next run uses it.")
+    say(f"{', '.join(map(str, days))} is accepted. The next run uses it.")

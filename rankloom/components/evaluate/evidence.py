@@ -73,13 +73,14 @@ class Evidence:
         store = Store(run.serving_folder)
         self.live_version, manifest = store.live_version(), store.live()
         # A backfill is never pushed, and the live model has trained on its test rows.
-        is_rival = manifest and not self.data.is_older_than(manifest.data)
+        is_rival = manifest and not self.data.is_older_than(manifest.training_data)
+        self.live_weights = manifest.weights_version if manifest else None
         self.live = LiveVersion.open(store, manifest, stack) if manifest and is_rival else None
         if self.live and self.live.manifest.version == self.live_version:
             self.live_damage = self.live.damage
         else:
             self.live_damage = store.damage(self.live_version) if self.live_version else None
-        self._scoring = ServedScoring(run, self.judged_rows, self.live, stack)
+        self._scoring = ServedScoring(run, self.judged_rows, features / "history", self.live, stack)
 
     @cached_property
     def predictions(self) -> Outputs:
@@ -159,7 +160,8 @@ class Evidence:
     @property
     def follows_change(self) -> bool:
         """Whether a lasting change in the logs has begun since the live version's days."""
-        return self.live is not None and self.data.has_changed_since(self.live.manifest.data)
+        live = self.live
+        return live is not None and self.data.has_changed_since(live.manifest.training_data)
 
     def _aims(self, config: Config, predictions: Outputs | None) -> ScoreAims:
         rules = self.encoding.rules

@@ -10,10 +10,11 @@ from rankloom.artifacts.check import Check
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.components.evaluate.aims import ScoreAims, influence
 from rankloom.components.evaluate.live import LiveVersion
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.tasks import TaskMetrics, TaskPredictions
 from rankloom.rows.held_out import HeldOut
+from rankloom.rows.maturity import maturities
 from rankloom.rows.scoring import Outputs
 
 LEAST_INFLUENCE = 0.2
@@ -60,10 +61,12 @@ class LiveComparison:
     def _fresh_rows(self, task: str) -> np.ndarray:
         """The rows whose label for this task the live model has not learned from."""
         assert self.live.learned is not None
-        old = self.live.manifest.data
-        last, delay = old.last_day or Period.of(Period.max), self._old.tasks[task].matures_after
-        learned = {day.number for day in self.live.learned.days if last.since(day) >= delay}
-        return ~np.isin(self.rows.days, list(learned - {*old.withheld_days().get(task, ())}))
+        old, calendar = self.live.manifest.training_data, Calendar.of(self._old.data)
+        last, wait = old.last_day, maturities(self._old)[task].first
+        learned = {day.number for day in self.live.learned.days if last and last.since(day) >= wait}
+        learned -= {*old.withheld_days().get(task, ())}
+        starts = Calendar.of(self._config.data).starts_of(self.rows.days)
+        return ~np.isin(calendar.numbers_at(starts), list(learned))
 
     def live_scored(self) -> dict[str, TaskPredictions]:
         theirs = self.live.predictions
@@ -118,7 +121,9 @@ class LiveComparison:
         """The live version's figures at its release, unless a lasting change has outdated them."""
         manifest = self.live.manifest
         return (
-            None if self.data.has_changed_since(manifest.data) else manifest.verdict.metrics[task]
+            None
+            if self.data.has_changed_since(manifest.training_data)
+            else manifest.verdict.metrics[task]
         )
 
     def _confidence(self, checks: int) -> float:

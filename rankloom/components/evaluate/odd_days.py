@@ -17,7 +17,7 @@ from rankloom.rows.scoring import Outputs
 
 def find_odd_days(comparison: LiveComparison, own: Outputs, ledger: Ledger) -> Iterator[OddDay]:
     data, manifest, theirs = comparison.data, comparison.live.manifest, comparison.live.predictions
-    if theirs is None or comparison.obstacle or data.has_changed_since(manifest.data):
+    if theirs is None or comparison.obstacle or data.has_changed_since(manifest.training_data):
         return
     for task in comparison.shared:
         for day in data.judged_days[task]:

@@ -16,6 +16,7 @@ from rankloom.artifacts.store import Store
 from rankloom.components.evaluate import tables
 from rankloom.components.evaluate.live import UNUSABLE, LiveVersion, first_line
 from rankloom.components.evaluate.tables import TableChange, have_same_key, read_table
+from rankloom.data.periods import Calendar
 from rankloom.errors import InputError, lack_of_room
 from rankloom.rows.held_out import JudgedRows
 from rankloom.rows.originals import Originals, original_rows
@@ -28,6 +29,7 @@ from rankloom.rows.sources import columns_in, input_sources
 class ServedScoring:
     run: Run
     rows: JudgedRows
+    history: Path
     live: LiveVersion | None
     stack: contextlib.ExitStack
     """Holds the folders and models that are opened on the way."""
@@ -60,11 +62,21 @@ class ServedScoring:
             scorer = Scorer.of_version(live.model, live.manifest, live.folder)
             changed = {name: self._live_table(live, name) for name in scorer.config.data.tables}
             folder = tables.write_tables(self._scratch / "live", scorer.tables, changed)
-            live.predictions = self._from_files(replace(scorer, tables=folder))
+            live.predictions = self._from_files(
+                replace(scorer, tables=folder, visits=self._visits_for(scorer))
+            )
         except UNUSABLE as error:
             if lack_of_room(error):
                 raise
             live.unscored = first_line(error)
+
+    def _visits_for(self, scorer: Scorer) -> Path | None:
+        configs = scorer.config, self.run.config
+        meanings = {
+            (c.history.current_visit, c.data.user, c.data.item, Calendar.of(c.data))
+            for c in configs
+        }
+        return self.history if len(meanings) == 1 else None
 
     def _find_rewinds(self) -> Iterator[tuple[str, Callable[[pa.Table], pa.Table]]]:
         """For each undated table that has changed, what puts it back to before the test days."""
@@ -117,7 +129,7 @@ class ServedScoring:
         columns = columns_in(sources.values())
         logged = [c for c in columns if c.name.casefold() not in scorer.schema.tables]
         shared = {column.name.casefold() for column in originals.columns}
-        places = list(self.rows.parts(columns=["_file", "_time"]))
+        places = list(self.rows.parts(columns=["_file", "_time", "_request", "_list"]))
         urls = {
             url for part in places for url in pc.unique(part["_file"].cast(pa.string())).to_pylist()
         }
@@ -133,7 +145,8 @@ class ServedScoring:
             has_time = "_time" in part.column_names
             time = part["_time"] if has_time else scorer.snapshot_time(len(part))
             values = scorer.rows(original_rows(files, logged, part), time).values(sources)
-            parts.append(
-                scorer.judge(pa.table(values | ({"_day": part["_day"]} if has_time else {})))
-            )
+            named = {"_time", "_user", "_request", "_list"}
+            named |= {"_day"} if Calendar.of(config.data) == self.run.calendar else set()
+            own = {name: part[name] for name in part.column_names if name in named}
+            parts.append(scorer.judge(pa.table(values | own)))
         return concatenated(parts)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rankloom.artifacts.check import Check
-from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Ledger
+from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.ledger_opening import ledger_of
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.verdict import Verdict
@@ -36,6 +36,7 @@ def evaluate(
         verdict = Verdict(
             passed=False,
             live_version=evidence.live_version,
+            live_weights=evidence.live_weights,
             live_damage=evidence.live_damage,
             judged_share=evidence.judged_rows.share,
             metrics={name: TaskMetrics(rows=0) for name in run.config.tasks},
@@ -58,8 +59,11 @@ def _judge(evidence: Evidence, ledger: Ledger, verdict: Verdict) -> Iterator[Che
     every = (own, evidence.with_todays_tables, evidence.after_final_pass or {})
     if not all(np.isfinite(values).all() for found in every for values in found.values()):
         return
-    verdict.metrics, verdict.gains = evidence.metrics, evidence.gains
-    verdict.match_rates, verdict.lists = evidence.match_rates, evidence.lists
+    verdict.metrics, verdict.match_rates = evidence.metrics, evidence.match_rates
+    if evidence.run.is_refresh:
+        yield from _judge_refresh(evidence)
+        return
+    verdict.gains, verdict.lists = evidence.gains, evidence.lists
     verdict.unknown = unknown_shares(evidence.config, Encoder(evidence.encoding), evidence.sample)
     verdict.slices = evidence.rows.sliced_metrics(
         own, find_newcomers(evidence.rows, evidence.ingest)
@@ -68,6 +72,15 @@ def _judge(evidence: Evidence, ledger: Ledger, verdict: Verdict) -> Iterator[Che
         verdict.odd_days = list(find_odd_days(evidence.comparison, own, ledger))
     yield from (odd.check for odd in verdict.odd_days)
     for name in MODEL_CHECKS:
+        yield from _run_check(name, evidence)
+
+
+def _judge_refresh(evidence: Evidence) -> Iterator[Check]:
+    """The weights have been judged, and the ledger vouches for the history. Tables may be new."""
+    live, names = evidence.live, ["parity", "signature", "tables"]
+    if live and live.manifest.data.tables_digest != evidence.data.tables_digest:
+        names += ["regression", "ranking"]
+    for name in names:
         yield from _run_check(name, evidence)
 
 
@@ -80,7 +93,8 @@ def _excused(check: Check, evidence: Evidence, ledger: Ledger) -> Check:
         return check.excused("overridden")
     holds = ledger.earlier_holds(evidence.data.last_day)
     nights = {hold.last_day for hold in holds if check.name in hold.failed}
-    if check.can_last and len(nights) + 1 >= NIGHTS_TO_NORMAL:
-        lasted = f"that has lasted {NIGHTS_TO_NORMAL} nights, and is the normal"
-        return check.excused("warning", lasted)
+    calendar = evidence.run.calendar
+    if check.can_last and len(nights) + 1 >= calendar.periods_to_normal:
+        span = f"{calendar.periods_to_normal} {'nights' if calendar.per_day == 1 else 'runs'}"
+        return check.excused("warning", f"that has lasted {span}, and is the normal")
     return check

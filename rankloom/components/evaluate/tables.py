@@ -16,7 +16,7 @@ from rankloom.config.root import Config
 from rankloom.data.arrays import coarse_codes
 from rankloom.data.joins import match_rows, rows_in_force
 from rankloom.data.parts import write_part
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar, Period
 from rankloom.data.sql import query
 from rankloom.data.values import joined_key
 from rankloom.rows.held_out import JudgedRows
@@ -87,14 +87,17 @@ class TableChange:
         return pa.concat_tables([self.earlier, new.select(steady)], promote_options="default")
 
 
-def sudden_changes(table: pa.Table, last_day: Period) -> dict[str, tuple[float, float]]:
+def sudden_changes(
+    table: pa.Table, last_day: Period, calendar: Calendar
+) -> dict[str, tuple[float, float]]:
     """By column of a dated table: the share of keys whose value the export's snapshot changes,
     and the most that a day has changed before. No test row has met that snapshot."""
     keys = pa.chunked_array([pc.unique(table["_key"])])
     keys = keys.take(np.arange(0, len(keys), len(keys) // SAMPLE_KEYS + 1))
     table = table.filter(pc.is_in(table["_key"], keys.combine_chunks()))
-    midnights = [last_day.plus(1 - back) for back in range(USUAL_DAYS + 2)]
-    rows = [rows_in_force(table, keys, day).fill_null(-1).to_numpy() for day in midnights]
+    earlier = last_day.number - calendar.per_day * np.arange(USUAL_DAYS + 1)
+    times = calendar.starts_of(np.append(last_day.number + 1, earlier))
+    rows = [rows_in_force(table, keys, time).fill_null(-1).to_numpy() for time in times]
     changes = {}
     for name in table.column_names:
         if (codes := _codes(name, table[name])) is not None:

@@ -1,20 +1,31 @@
 """What the export tells its callers about its inputs."""
 
+import datetime
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from rankloom.components.export.tables import bundled_inputs, bundled_sql_columns, read_by_graph
-from rankloom.config.inputs import row_inputs
+from rankloom.config.inputs import ITEM_SEPARATOR, row_inputs
 from rankloom.config.root import Config
+from rankloom.data.periods import Calendar, Period
 from rankloom.models.features.layout import Side
 from rankloom.models.features.types import type_of
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import input_sources
-from rankloom.serving.description import BundledColumn, Description, Input, ReadRules
+from rankloom.serving.description import VISIT, BundledColumn, Description, Input, ReadRules
 from rankloom.serving.names import public_names
+
+VISIT_INPUT = "current_visit"
+"""`recommend` has an input of its own under the column's name."""
 
 
 def describe(
-    config: Config, schema: RowSchema, sides: Mapping[str, Side], known: Mapping[str, str] = {}
+    config: Config,
+    schema: RowSchema,
+    sides: Mapping[str, Side],
+    known: Mapping[str, str] = {},
+    last_day: Period | None = None,
 ) -> Description:
     """`known` gives the live version's name for each of its inputs' columns. Those are kept."""
     bundled = bundled_inputs(config, schema)
@@ -36,10 +47,18 @@ def describe(
         )
         for column, name in names.items()
     }
+    until = None
+    if config.history.current_visit and last_day:
+        end = Calendar.of(config.data).starts_of(np.array([last_day.number + 1]))[0]
+        until = end.as_py().replace(tzinfo=datetime.UTC)
+        inputs[VISIT_INPUT] = Input(
+            column=VISIT, type="sequence", side="request", required=False, separator=ITEM_SEPARATOR
+        )
     held, sources = bundled_sql_columns(config, schema), input_sources(config)
     in_sql = {c.name.casefold() for n, f in features.items() if f.sql for c in sources[n].columns}
     return Description(
         inputs=inputs,
+        history_until=until,
         tasks=list(config.tasks),
         item=names.get(config.data.item or ""),
         column_types=schema.types,

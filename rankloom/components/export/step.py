@@ -18,6 +18,7 @@ from rankloom.families import family_of
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import Side
 from rankloom.rows.groups import find_groups
+from rankloom.rows.history import export_history
 from rankloom.rows.schema import RowSchema
 from rankloom.serving.graph.bundle import Lookup
 from rankloom.serving.graph.export import example_requests, save_model, write_warmup
@@ -31,7 +32,7 @@ EXAMPLE_ROWS = 100
 def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) -> None:
     """Writes the SavedModel: the weights, the encoder, tables, history and the score formula.
 
-    Its `assets.extra` gets the warm-up requests, the tables and history of every day, and the
+    Its `assets.extra` gets the warm-up requests, the tables and history of recent days, and the
     train step's folder. After a final pass it also gets the model from before it, to be judged.
     """
     config, schema, extras = run.config, RowSchema.load(ingest), output / EXTRAS
@@ -43,7 +44,7 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
         config, schema, encoder, ingest / "tables", features / "history", last_day
     )
     lookups = list(map(Lookup, contents))
-    description = describe(config, schema, sides, Store(run.serving_folder).input_names())
+    description = describe(config, schema, sides, Store(run.serving_folder).input_names(), last_day)
 
     def save(weights: Path, folder: Path) -> None:
         model = family.build(config, encoder.layout, TrainSummary.load(train).tasks)
@@ -71,6 +72,6 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
     for name in (name for name, table in config.data.tables.items() if table.bundle):
         (extras / "tables").mkdir(exist_ok=True)
         shutil.copy(ingest / "tables" / f"{name}.parquet", extras / "tables")
-    if (features / "history").exists():
-        shutil.copytree(features / "history", extras / "history")
+    if last_day and (features / "history").exists():
+        export_history(features / "history", extras / "history", run.calendar, last_day.number + 1)
     shutil.copytree(train, output / STATE)

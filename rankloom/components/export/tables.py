@@ -14,7 +14,7 @@ from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import as_array
 from rankloom.data.joins import rows_in_force
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar, Period
 from rankloom.data.values import SQL, Column
 from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import SIDES
@@ -72,7 +72,7 @@ def bundle_contents(
     history: Path,
     last_day: Period | None,
 ) -> Iterator[Contents]:
-    """Tables and history as they stand on the day after the last, in the order of lookup."""
+    """Tables and history as they stand in the period after the last, in the order of lookup."""
     bundled, sources = bundled_inputs(config, schema), input_sources(config)
     held = bundled_sql_columns(config, schema)
     for name, settings in config.data.tables.items():
@@ -81,7 +81,8 @@ def bundle_contents(
         if provided or in_sql:
             table = pq.ParquetFile(tables / f"{name}.parquet").read()
             if settings.time and last_day:
-                table = _in_force(table, last_day.plus(1))
+                start = Calendar.of(config.data).starts_of(np.array([last_day.number + 1]))
+                table = _in_force(table, start[0])
             rows = LogRows(_with_blank_row(table), config, schema)
             values = pa.table(rows.values(provided))
             contents = _contents(config, encoder, settings.key, table["_key"], values)
@@ -92,8 +93,8 @@ def bundle_contents(
         yield _contents(config, encoder, key, table["_key"], values)
 
 
-def _in_force(table: pa.Table, day: Period) -> pa.Table:
-    return table.take(rows_in_force(table, pc.unique(table["_key"]), day).drop_null())
+def _in_force(table: pa.Table, time: pa.Scalar) -> pa.Table:
+    return table.take(rows_in_force(table, pc.unique(table["_key"]), time).drop_null())
 
 
 def _with_blank_row(table: pa.Table) -> pa.Table:

@@ -2,115 +2,76 @@
 
 import functools
 import math
-import shutil
-import zlib
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from rankloom.artifacts.encoding import load_encoding, save_encoding
-from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.cache import Cache
+from rankloom.artifacts.encoding import save_encoding
+from rankloom.artifacts.parts import Part, Parts, rows_in
 from rankloom.artifacts.run import Run
+from rankloom.artifacts.store import Store
 from rankloom.components.features.fitting import count_tokens, fit_encoding
-from rankloom.config.inputs import row_inputs
-from rankloom.config.root import Config
-from rankloom.data.parts import list_parts, read_part, write_part
-from rankloom.data.tensors import write_tensors
-from rankloom.lists.columns import list_tensors
-from rankloom.models.features.encoder import Encoder
-from rankloom.rows.columns import task_columns
-from rankloom.rows.encode import encode_rows
+from rankloom.data.parts import SPLITS, write_part
+from rankloom.rows.encoded import FeatureRows
 from rankloom.rows.groups import find_groups
-from rankloom.rows.history import build_timelines, with_history
 from rankloom.rows.labels import for_training
 from rankloom.rows.leaks import check_leaks
-from rankloom.rows.log_rows import with_crosses
 from rankloom.rows.schema import RowSchema
+from rankloom.rows.timelines import build_timelines
 
-SAMPLE_ROWS = 60_000
-
-
-@dataclass(frozen=True)
-class _Job:
-    config: Config
-    ingest: Path
-    sample_space: Path
-    output: Path
-    withheld: dict[str, list[int]]
-
-    def read(self, part: str) -> pa.Table:
-        config = self.config
-        columns = [*row_inputs(config), *task_columns(config.tasks), "_weight", "_day", "_user"]
-        rows = read_part(part, self.ingest, self.sample_space, columns=columns)
-        return with_crosses(config, rows)
-
-    def add_history(self, rows: pa.Table) -> pa.Table:
-        return with_history(self.config, self.output / "history", rows)
+SAMPLE_ROWS, READ_ROWS = 60_000, 300_000
+"""Quantiles and leaks are found in a sample of the newest training rows."""
+COUNTS = "counts.parquet"
 
 
 def features(run: Run, output: Path, ingest: Path, sample_space: Path) -> None:
     """Turns rows into the tensors that a model trains on.
 
-    Builds the history, fits each feature on the training rows, and encodes every split. Raises
-    `InputError` for an input that nearly decides a label by itself.
+    Rolls the history forward, fits each feature on the training rows, and encodes the held-out
+    splits. It encodes the training split too, unless a warm start may need only a little of it.
+    Raises `InputError` for an input that nearly decides a label by itself.
 
-    Writes the `history` timelines, the encoding, and a folder of Arrow files per split.
+    Writes the `history` timelines, the encoding, and a folder of Arrow files per encoded split.
     """
-    config, scratch = run.config, output / "scratch"
+    config, cache, parts = run.config, Cache(run), Parts.load(sample_space)
     groups = find_groups(config, RowSchema.load(ingest))
-    build_timelines(run, ingest, sample_space, output / "history")
-    data = IngestSummary.load(ingest)
-    job = _Job(config, ingest, sample_space, output, data.withheld_days())
-    share = SAMPLE_ROWS / data.shown("train")
-    parts = list_parts(ingest, ["train"])
-    run.workers.map(functools.partial(_survey, job, share), parts)
-    samples = [pq.ParquetFile(scratch / "sample" / part).read() for part in parts]
-    sample = job.add_history(pa.concat_tables(samples))
-    encoding = fit_encoding(config, [scratch / "counts" / part for part in parts], sample, groups)
-    shutil.rmtree(scratch)
+    build_timelines(run, cache, ingest, sample_space, output / "history")
+
+    rows, train = FeatureRows.of(run, ingest, sample_space, output), parts.of("train")
+    entries = [cache.entry("tokens", part.key, _withheld_in(rows, part)) for part in train]
+    cache.fill(functools.partial(_count, rows), list(zip(train, entries, strict=True)))
+    newest = parts.newest("train", READ_ROWS)
+    work = functools.partial(_sample, rows, SAMPLE_ROWS / rows_in(newest))
+    sample = rows.with_history(pa.concat_tables(run.workers.map(work, newest)))
+    encoding = fit_encoding(config, [entry / COUNTS for entry in entries], sample, groups)
     check_leaks(config, sample)
     save_encoding(encoding, output)
-    run.workers.map(functools.partial(_encode, job), list_parts(ingest))
-    _encoder.cache_clear()
+
+    may_warm_start = config.data.time and Store(run.serving_folder).versions()
+    for split in ("validation", "test") if may_warm_start else SPLITS:
+        rows.chunks(run, split, output)
+    cache.save(output)
 
 
-def _shuffled(part: str, rows: int) -> np.ndarray:
-    return np.random.default_rng(zlib.crc32(part.encode())).permutation(rows)
-
-
-def _survey(job: _Job, share: float, part: str) -> None:
-    rows, scratch = job.read(part), job.output / "scratch"
-    size = math.ceil(share * len(rows))
-    # An id that only rows with no label have would get an embedding that is never trained.
-    rows = rows.filter(for_training(rows, job.config.tasks, job.withheld)[1].any(axis=1))
-    write_part(scratch / "counts" / part, count_tokens(job.config, rows))
-    sampled = _shuffled(part, len(rows))[:size]
-    write_part(scratch / "sample" / part, rows.take(sampled))
-
-
-@functools.lru_cache(maxsize=1)
-def _encoder(folder: Path) -> Encoder:
-    return Encoder(load_encoding(folder))
-
-
-def _encode(job: _Job, part: str) -> None:
-    rows = job.add_history(job.read(part))
-    labels, masks = for_training(rows, job.config.tasks, job.withheld)
-    tensors = encode_rows(_encoder(job.output), rows) | {
-        "labels": labels,
-        "masks": masks.astype(np.float32),
-        "weights": rows["_weight"].to_numpy(),
-        "days": rows["_day"].to_numpy() if job.config.data.time else np.zeros(len(rows), np.int32),
+def _withheld_in(rows: FeatureRows, part: Part) -> dict[str, list[int]]:
+    found = {
+        task: [day for day in days if day in part.days] for task, days in rows.withheld.items()
     }
-    if job.config.lists:
-        tensors |= list_tensors(job.ingest, part)
-    # Test rows keep their order, so that predictions line up with the other steps' columns.
-    order = np.arange(len(rows))
-    if not part.startswith("test"):
-        order = _shuffled(part, len(rows))
-        order = order[masks[order].any(axis=1)]
-    path = (job.output / part).with_suffix(".arrow")
-    write_tensors(path, {name: array[order] for name, array in tensors.items()})
+    return {task: days for task, days in found.items() if days}
+
+
+def _labelled(rows: FeatureRows, part: Part) -> pa.Table:
+    """An id that only rows with no label have would get an embedding that is never trained."""
+    table = rows.read(part)
+    return table.filter(for_training(table, rows.config.tasks, rows.withheld)[1].any(axis=1))
+
+
+def _count(rows: FeatureRows, part: Part, folder: Path) -> None:
+    write_part(folder / COUNTS, count_tokens(rows.config, _labelled(rows, part)))
+
+
+def _sample(rows: FeatureRows, share: float, part: Part) -> pa.Table:
+    table, size = _labelled(rows, part), math.ceil(share * part.rows)
+    return table.take(np.random.default_rng(part.seed).permutation(len(table))[:size])

@@ -12,6 +12,7 @@ from pathlib import Path
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.run import Run
 from rankloom.components.ingest.split import Window
+from rankloom.config.root import digest
 from rankloom.data.files import write_whole
 from rankloom.data.periods import Period
 from rankloom.errors import FileError, InputError
@@ -19,6 +20,7 @@ from rankloom.rows.cache import ParsedFile, all_parsed
 from rankloom.rows.parse import Parsed, ParseRequest, parse_file
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_./]|/\w+=)?(\d\d)(?:[-_./]|/\w+=)?(\d\d)")
+_TIME = re.compile(r"(?:[-_./T ]|/\w+=)?([01]\d|2[0-3])(?:(?:[-_.:/]|/\w+=)?([0-5]\d))?(?!\d)")
 _HEAD_BYTES = (1 << 16, 1 << 10)
 MAIN_SHARE = 0.1
 """A file counts as being of a day that has this share of its rows. Late rows do not count."""
@@ -54,15 +56,19 @@ class FileChoice:
                 raise InputError(next(iter(errors.values())))
             return all_parsed(tried)
         rows: Counter[int] = sum(map(Counter, dated.values()), Counter())
-        window, calendar = Window.of(rows, data, self.run.date), _Calendar(self.run, dated)
+        window, file_days = Window.of(rows, data, self.run.date), _FileDays(self.run, dated)
         # Rows that the filter drops may be the newest, and the window then starts earlier.
         wide = replace(window, first=-float("inf")) if data.where and window.is_open else window
         chosen, needed, self.notes = [], {}, []
         for request in requests:
             url = request.file.url
             is_empty = url in parsed and not parsed[url].parsed.rows
-            days = [] if is_empty else dated.get(url) or calendar.guess(request)
-            if days and not any(day in (window if url in errors else wide) for day in days):
+            days = [] if is_empty else dated.get(url) or file_days.guess(request)
+            # A short period's file may well be caught while it is being written.
+            is_ahead = url in errors and self.run.calendar.per_day > 1 and self.is_live
+            is_ahead = is_ahead and min(days, default=0) > window.last
+            is_needed = any(day in (window if url in errors else wide) for day in days)
+            if days and (is_ahead or not is_needed):
                 self.notes += (
                     [f"Not needed, and passed over: {errors[url]}"] if url in errors else []
                 )
@@ -80,7 +86,7 @@ class FileChoice:
     ) -> None:
         reported = self.ledger.unreadable
         found = {
-            Period.numbered(d): errors[url]
+            window.calendar.numbered(d): errors[url]
             for url, days in needed.items()
             for d in days
             if d in window
@@ -89,22 +95,20 @@ class FileChoice:
         self.ledger.unreadable = reported | found
         self.unreadable = found
         for url, days in needed.items():
-            dates = [Period.numbered(day) for day in days if day in window]
+            dates = [window.calendar.numbered(day) for day in days if day in window]
             if not (self.is_live and dates):
                 raise InputError(errors[url])
             if max(days) >= window.last or not reported.keys() >= set(dates):
                 span = " to ".join(map(str, sorted({min(dates), max(dates)})))
-                raise InputError(
-                    f"{errors[url]} Until it is mended, later nights leave out {span}."
-                )
+                raise InputError(f"{errors[url]} Until it is mended, later runs leave out {span}.")
 
 
-class _Calendar:
+class _FileDays:
     """Tells the days of a file whose rows cannot tell them."""
 
     def __init__(self, run: Run, dated: Mapping[str, Mapping[int, int]]) -> None:
-        self._root, self._dated = run.data_root, dated
-        path, self._remembered = run.home / "file_days.json", {}
+        self._root, self._dated, self._calendar = run.data_root, dated, run.calendar
+        path, self._remembered = run.home / f"file_days_{digest(run.calendar)}.json", {}
         with contextlib.suppress(OSError, ValueError):
             self._remembered = dict(json.loads(path.read_bytes()))
         known = self._remembered | {url: _main_days(days) for url, days in dated.items()}
@@ -131,9 +135,12 @@ class _Calendar:
         return sorted({start + offset for offset in offsets} | {*self._remembered.get(url, [])})
 
     def _named_day(self, url: str) -> int | None:
-        for found in reversed(_DATE.findall(url.removeprefix(self._root))):
-            with contextlib.suppress(ValueError):
-                return Period(*map(int, found)).number
+        name = url.removeprefix(self._root)
+        for date in reversed(list(_DATE.finditer(name))):
+            time = _TIME.match(name, date.end())
+            parts = "-".join(date.groups()), *(time.groups("00") if time else ("00", "00"))
+            with contextlib.suppress(InputError):
+                return self._calendar.last_in("{}T{}:{}".format(*parts)).number
         return None
 
 

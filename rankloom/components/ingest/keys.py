@@ -1,14 +1,11 @@
 """Questions about keys that span all files. They spill to disk where memory is short."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from rankloom.data.sql import file_connection, literal, scan
+from rankloom.data.sql import file_connection, scan
 
 
 def count_exact_duplicates(parts: Sequence[Path]) -> int:
@@ -17,25 +14,21 @@ def count_exact_duplicates(parts: Sequence[Path]) -> int:
         return connection.sql(sql).fetchall()[0][0]
 
 
-def find_repeats(keys: Path, output: Path) -> None:
-    """From files of (group, row, key), lists every row but the first of each key."""
+def find_repeats(keys: Mapping[str, Path]) -> pa.Table:
+    """From each job's file of (job, row, key), every `job` and `row` but the first of each key."""
     with file_connection() as connection:
-        connection.execute(
-            f"""COPY (SELECT "group", row FROM {scan(keys.iterdir())} WHERE key IS NOT NULL
-                QUALIFY row_number() OVER (PARTITION BY key ORDER BY "group", row) > 1
-                ORDER BY "group") TO {literal(str(output))}"""
-        )
+        connection.register("jobs", pa.table({"job": list(keys), "place": range(len(keys))}))
+        return connection.sql(
+            f"""SELECT job, row FROM {scan(keys.values())} JOIN jobs USING (job)
+                WHERE key IS NOT NULL
+                QUALIFY row_number() OVER (PARTITION BY key ORDER BY place, row) > 1 ORDER BY ALL"""
+        ).to_arrow_table()
 
 
-def is_repeat(repeats: Path, group: int, rows: int) -> np.ndarray:
-    found = pq.read_table(repeats, filters=pc.field("group") == group, partitioning=None)
-    return np.isin(np.arange(rows), found["row"].to_numpy())
-
-
-def straddling_lists(keys: Path) -> pa.Table:
-    """From files of (list, day), the first day of each list that runs past midnight."""
+def straddling_lists(keys: Sequence[Path]) -> pa.Table:
+    """From files of (list, day): the first and `last` period of each list that has several."""
     with file_connection() as connection:
         return connection.sql(
-            f"""SELECT list AS _key, min(day) AS day FROM {scan(keys.iterdir())}
-                WHERE list IS NOT NULL GROUP BY list HAVING min(day) < max(day)"""
+            f"""SELECT list AS _key, min(day) AS day, max(day) AS last FROM {scan(keys)}
+                WHERE list IS NOT NULL GROUP BY list HAVING min(day) < max(day) ORDER BY ALL"""
         ).to_arrow_table()

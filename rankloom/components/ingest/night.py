@@ -24,7 +24,9 @@ def held_day(run: Run, ledger: Ledger, data: IngestSummary) -> Period | None:
         failed = {check.name for check in ledger.days[day].failed} if day in ledger.days else set()
         if "future" in failed:  # Someone is watching a first run, and should know.
             return live is not None
-        return "volume" in failed and (has_news or day.since(last) > 1)
+        if "unfinished" in failed and run.calendar.per_day > 1:  # Its end is only minutes away.
+            return True
+        return bool(failed & {"volume", "unfinished"}) and (has_news or day.since(last) > 1)
 
     newer = [day for day in data.quarantined if day > last]
     return max((day for day in newer if run.date or not is_unfinished(day)), default=None)

@@ -1,7 +1,7 @@
-"""Which days or rows train the model, and which are held out."""
+"""Which periods or rows train the model, and which are held out."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,90 +9,95 @@ import numpy as np
 from rankloom.config.data import Data, Split
 from rankloom.config.root import Config
 from rankloom.data.parts import SPLITS
-from rankloom.data.periods import Period, newest_day
+from rankloom.data.periods import Calendar, Period, newest_day
 from rankloom.errors import InputError
+from rankloom.rows.maturity import maturities
 
-UNUSED = -1
+ENOUGH_ROWS, LARGEST_SHARE = 10_000, 0.1
+"""With short periods, each held-out split takes this many rows, or this share of all."""
 
 
 @dataclass(frozen=True)
 class Window:
-    """The days that a run may use, by their numbers."""
+    """The periods that a run may use, by their numbers."""
 
     first: float
     last: int
-    """--date, or else the newest day that is more than a few stray rows."""
+    """--date, or else the newest period that is more than a few stray rows."""
     is_open: bool
-    """Whether days after the last are looked at too."""
+    """Whether periods after the last are looked at too."""
     excluded: frozenset[int]
+    calendar: Calendar
 
     @classmethod
     def of(cls, rows: Mapping[int, int], data: Data, date: Period | None) -> "Window":
-        last = date.number if date else newest_day(rows)
-        first = last - data.window_days + 1 if data.window_days else -math.inf
-        return cls(
-            first, last, date is None, frozenset(Period.of(day).number for day in data.exclude_days)
-        )
+        calendar, first = Calendar.of(data), -math.inf
+        last = date or newest_day({calendar.numbered(day): n for day, n in rows.items()})
+        if data.window_days:
+            first = calendar.numbers_in(last.day.plus(1 - data.window_days))[0]
+        excluded = (n for day in data.exclude_days for n in calendar.numbers_in(Period.at(day)))
+        return cls(first, last.number, date is None, frozenset(excluded), calendar)
 
     def __contains__(self, day: int) -> bool:
         return self.first <= day and (self.is_open or day <= self.last) and day not in self.excluded
 
     def require_last(self, found: Collection[int]) -> None:
         if self.last not in found and self.last not in self.excluded:
-            days = sorted(map(Period.numbered, found))
+            days = sorted(map(self.calendar.numbered, found))
             span = f"They run from {days[0]} to {days[-1]}. " if days else ""
             raise InputError(
-                f"--date {Period.numbered(self.last)}: the logs have no rows for that day. "
-                f"{span}Run again once its files have arrived."
+                f"--date {self.calendar.numbered(self.last)}: the logs have no rows for that "
+                f"{self.calendar.unit}. {span}Run again once its files have arrived."
             )
 
 
 def judged_days(config: Config, days: Mapping[str, Collection[Period]]) -> dict[str, list[Period]]:
-    """For each task, the test days whose labels are mature, or else the newest days that are."""
-    every = sorted({day for found in days.values() for day in found})
-    judged = {}
-    for name, task in config.tasks.items():
-        mature = [day for day in every if every[-1].since(day) >= task.matures_after]
+    """For each task, the test periods whose labels are final, or else the newest that are."""
+    every, judged = sorted({day for found in days.values() for day in found}), {}
+    is_daily = Calendar.of(config.data).per_day == 1
+    for name, maturity in maturities(config).items():
+        mature = [day for day in every if every[-1].since(day) >= maturity.first]
         in_test = [day for day in mature if day in days["test"]]
-        judged[name] = in_test or mature[1:][-config.data.split.test_days :]
+        count = (config.data.split.test_days or 1) if is_daily else len(days["test"])
+        # A few short periods may be too little to judge by.
+        is_enough = bool(in_test) if is_daily else 2 * len(in_test) >= count
+        judged[name] = in_test if is_enough else mature[1:][-count:]
     return judged
 
 
-@dataclass(frozen=True)
-class Splitter:
-    """Gives each row an index into SPLITS. Named files are dealt with before this."""
+def split_periods(config: Config, rows: Mapping[int, int]) -> dict[int, str]:
+    """The split of each period, given its rows. Named files are dealt with before this."""
+    settings, calendar, days = config.data.split, Calendar.of(config.data), sorted(rows)
+    enough = min(ENOUGH_ROWS, LARGEST_SHARE * sum(rows.values()))
 
-    settings: Split
-    split_of_day: dict[int, int] | None
+    def held_out(among: Sequence[int], length: int | None) -> int:
+        if calendar.per_day == 1:
+            return length or 1
+        if length:
+            return sum(day > among[-1] - length * calendar.per_day for day in among)
+        return int(np.searchsorted(np.cumsum([rows[day] for day in reversed(among)]), enough)) + 1
 
-    @classmethod
-    def by_days(cls, config: Config, days: list[int]) -> "Splitter":
-        settings = config.data.split
-        validation = 0 if settings.validation else settings.validation_days
-        test = 0 if settings.test else settings.test_days
-        # Days that are too young for every task can neither validate nor test.
-        delay = min(task.matures_after for task in config.tasks.values())
-        young = sum(day + delay > days[-1] for day in days)
-        test += young if 0 < test <= young else 0
-        train = len(days) - validation - test
-        if train < 1:
-            raise InputError(
-                f"data.split: the train split is empty. The logs have {len(days)} day(s) to use, "
-                f"and {validation + test} are held out. Add days, hold out fewer, or remove "
-                "data.time to split by hash."
-            )
-        splits = [0] * train + [1] * validation + [2] * test
-        return cls(settings, dict(zip(days, splits, strict=True)))
+    # Periods that are too young for every task can neither validate nor test.
+    delay = min(maturity.first for maturity in maturities(config).values())
+    young = sum(day + delay > days[-1] for day in days)
+    test = 0 if settings.test else held_out(days[: len(days) - young], settings.test_days)
+    test += young if test and (test <= young or calendar.per_day > 1) else 0
+    earlier = days[: max(len(days) - test, 0)]
+    validation = 0 if settings.validation else held_out(earlier, settings.validation_days)
+    if (train := len(days) - validation - test) < 1:
+        raise InputError(
+            f"data.split: the train split is empty. The logs have {len(days)} {calendar.unit}(s) "
+            f"to use, and {validation + test} are held out. Add days, hold out fewer, or remove "
+            "data.time to split by hash."
+        )
+    splits = ["train"] * train + ["validation"] * validation + ["test"] * test
+    return dict(zip(days, splits, strict=True))
 
-    def of_days(self, days: np.ndarray) -> np.ndarray:
-        assert self.split_of_day is not None
-        distinct, position = np.unique(days, return_inverse=True)
-        return np.array([self.split_of_day.get(day, UNUSED) for day in distinct], int)[position]
 
-    def of_hashes(self, hashes: np.ndarray) -> np.ndarray:
-        settings = self.settings
-        draw = hashes / 2.0**64
-        test = 0 if settings.test else settings.test_fraction
-        validation = 0 if settings.validation else settings.validation_fraction
-        held_out = [SPLITS.index("test"), SPLITS.index("validation")]
-        return np.select([draw < test, draw < test + validation], held_out, SPLITS.index("train"))
+def split_hashes(settings: Split, hashes: np.ndarray) -> np.ndarray:
+    """Each row's index into SPLITS."""
+    draw = hashes / 2.0**64
+    test = 0 if settings.test else settings.test_fraction
+    validation = 0 if settings.validation else settings.validation_fraction
+    held_out = [SPLITS.index("test"), SPLITS.index("validation")]
+    return np.select([draw < test, draw < test + validation], held_out, SPLITS.index("train"))

@@ -1,43 +1,49 @@
 """The ingest step."""
 
-import functools
-import shutil
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from rankloom.artifacts.cache import Cache
 from rankloom.artifacts.holds import held_back
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.ledger_opening import open_ledger
+from rankloom.artifacts.parts import Part, Parts
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.components.ingest import jobs, keys
 from rankloom.components.ingest.choice import FileChoice
 from rankloom.components.ingest.counts import Counts
-from rankloom.components.ingest.jobs import Job, Result
+from rankloom.components.ingest.jobs import SHOWN, Built
 from rankloom.components.ingest.night import held_day, note_normal
-from rankloom.components.ingest.screening.profile import read_profiles, watched_columns
+from rankloom.components.ingest.passes import Done, Passes
+from rankloom.components.ingest.screening.profile import watched_columns
+from rankloom.components.ingest.screening.profiles import Profiles
 from rankloom.components.ingest.screening.statuses import Screening
-from rankloom.components.ingest.split import Splitter, Window, judged_days
+from rankloom.components.ingest.split import Window, judged_days, split_periods
 from rankloom.config.root import digest
-from rankloom.data.parts import SPLITS, list_parts
-from rankloom.data.periods import Period, future_days, numbers_of
+from rankloom.data.files import link
+from rankloom.data.parts import SPLITS, UNSHOWN
+from rankloom.data.periods import Period, future_days
 from rankloom.errors import FileError, InputError
-from rankloom.rows.log_rows import grouped, pieces_of
 from rankloom.rows.logs import Logs, data_digest, open_logs
+from rankloom.rows.maturity import maturities
 from rankloom.rows.originals import Originals
+
+LEDGER_DAYS = 60
+"""The ledger remembers the checks' findings for this long before the window."""
 
 
 def ingest(run: Run, output: Path) -> None:
-    """Turns the logs into rows, and gives each new day its status in the ledger.
+    """Turns the logs into rows, and gives each new period its status in the ledger.
 
-    Parses each file that is new, joins the side tables, evaluates the features' SQL and splits the
-    rows. Days in quarantine stay out.
+    Parses each new file, joins the side tables and events, evaluates the features' SQL and splits
+    the rows. What earlier runs made comes from the cache. Periods in quarantine stay out.
 
-    Writes a folder of Parquet parts per split, the prepared `tables`, an `IngestSummary`, a
-    `RowSchema` and `Originals`. Raises `DayHeldBack` if quarantine leaves too few days.
+    Writes a folder of Parquet parts per split, the prepared `tables`, an `IngestSummary`, `Parts`,
+    a `RowSchema` and `Originals`. Raises `DayHeldBack` if quarantine leaves too few periods.
     """
     if run.date and not run.config.data.time:
         raise InputError("--date needs data.time in the config.")
@@ -47,7 +53,7 @@ def ingest(run: Run, output: Path) -> None:
     choice = FileChoice(run, ledger, is_live=bool(store.versions()))
     try:
         while not _try_ingest(run, output, choice, files_digest):
-            shutil.rmtree(output / "scratch", ignore_errors=True)
+            pass
         ledger.screened = screened
     finally:
         ledger.save(run.home)
@@ -55,50 +61,36 @@ def ingest(run: Run, output: Path) -> None:
 
 def _try_ingest(run: Run, output: Path, choice: FileChoice, files_digest: str) -> bool:
     """False if a file turned out to be at fault. The next try decides what that means."""
+    cache = Cache(run)
     try:
         logs = open_logs(run, output / "tables", choose=choice)
-        groups = [(s, g) for s, files in logs.files.items() for g in grouped(pieces_of(files))]
-        work = [
-            Job(number, pieces, split, run.config, logs.schema, logs.columns, output)
-            for number, (split, pieces) in enumerate(groups)
-        ]
-        summary = (
-            _by_day(run, logs, work, choice) if run.config.data.time else _by_hash(run, logs, work)
-        )
+        passes = Passes(run, logs, cache, output / "tables")
+        if run.config.data.time:
+            summary = _by_day(run, logs, passes, cache, choice, output)
+        else:
+            summary = _by_hash(logs, passes, output)
     except FileError as error:
         if error.url in choice.errors or error.url not in choice.urls:
             raise
         choice.errors[error.url] = str(error)
         return False
-    shutil.rmtree(output / "scratch", ignore_errors=True)
     for split in SPLITS:
         if not summary.shown(split):
             raise InputError(
                 f"data.split: the {split} split is empty, of {summary.rows_read:,} rows read. "
                 "Check data.split and data.where."
             )
-    summary.exact_duplicates = keys.count_exact_duplicates([output / p for p in list_parts(output)])
     summary.notes += choice.notes
-    summary.note_missing_days(run.config.data.exclude_days)
-    summary.data_digest, summary.parsed = files_digest, logs.parsed
+    summary.note_missing_days(run.config.data.exclude_days, run.calendar.unit)
+    summary.data_digest, summary.tables_digest = files_digest, logs.tables_digest
     summary.rows_digest = summary.rows_digest or files_digest
     summary.judged_days = judged_days(run.config, summary.days)
     summary.save(output)
     logs.schema.save(output)
     Originals.of([f for files in logs.files.values() for f in files], logs.columns).save(output)
+    cache.note(logs.parsed)
+    cache.save(output)
     return True
-
-
-def _map(run: Run, work: Callable[[Job], Result], every: Sequence[Job]) -> list[Result]:
-    return run.workers.map(functools.partial(jobs.naming_the_file, work), every)
-
-
-def _survey(run: Run, work: Sequence[Job]) -> list[Counter[int]]:
-    surveys = _map(run, jobs.survey, work)
-    if run.config.data.drop_duplicates_by:
-        scratch = work[0].output / "scratch"
-        keys.find_repeats(scratch / "keys", scratch / "repeats.parquet")
-    return surveys
 
 
 def _summary(logs: Logs, counts: Counts) -> IngestSummary:
@@ -106,64 +98,127 @@ def _summary(logs: Logs, counts: Counts) -> IngestSummary:
     return counts.summary([file.parsed for file in files], list(logs.notes))
 
 
-def _by_hash(run: Run, logs: Logs, work: Sequence[Job]) -> IngestSummary:
-    if run.config.data.drop_duplicates_by:
-        _survey(run, work)
-    built = _map(run, functools.partial(jobs.build, [], 0, None), work)
-    return _summary(logs, sum((counts for counts, _ in built), Counts()))
+def _by_hash(logs: Logs, passes: Passes, output: Path) -> IngestSummary:
+    done, parts = passes.split_by_hash(), []
+    for number, one in enumerate(done):
+        for split in (*SPLITS, UNSHOWN):
+            if (file := one.folder / f"{split}.parquet").exists():
+                name, rows = f"{split}/{number:05}.parquet", one.found.rows - one.found.unshown
+                link(file, output / name)
+                parts.append(Part(name=name, key=digest(one.version, name), rows=rows[split]))
+    Parts(parts=parts).save(output)
+    summary = _summary(logs, sum((one.found for one in done), Counts()))
+    shown = [output / part.name for part in parts if part.split in SPLITS]
+    summary.exact_duplicates = keys.count_exact_duplicates(shown) if shown else 0
+    return summary
 
 
-def _by_day(run: Run, logs: Logs, work: Sequence[Job], choice: FileChoice) -> IngestSummary:
-    config, ledger = run.config, choice.ledger
-    surveys = _survey(run, work)
-    if not (found := sum(surveys, Counter())):
-        raise InputError("data.where: no row passes the filter.")
-    window, scratch = Window.of(found, config.data, run.date), work[0].output / "scratch"
-    window.require_last(found)
-    days = sorted(day for day in found if day in window)
-    free = {
-        day for job, own in zip(work, surveys, strict=True) if not job.named_split for day in own
-    }
-    work = [job for job, own in zip(work, surveys, strict=True) if own.keys() & days]
-    if not work:
+def _by_day(
+    run: Run, logs: Logs, passes: Passes, cache: Cache, choice: FileChoice, output: Path
+) -> IngestSummary:
+    config, ledger, calendar = run.config, choice.ledger, run.calendar
+    window = _window(run, passes)
+    known_to = _known_to(run, logs, window.last)
+    if not (built := passes.build(window, known_to)):
         raise InputError("data.exclude_days: no day of the window is left.")
-    straddling = keys.straddling_lists(scratch / "lists") if config.lists else None
-    built = _map(run, functools.partial(jobs.build, days, window.last, straddling), work)
+    profiles = Profiles(run, built, cache)
+    totals, last = profiles.totals, calendar.numbered(window.last)
 
-    profiles = read_profiles(scratch / "days", len(config.tasks))
     elsewhere = {d: why for d, why in ledger.unreadable.items() if d.number not in window}
     ledger.unreadable = elsewhere | choice.unreadable
-    future = [Period.numbered(day) for day in future_days(days) if day > window.last]
+    future = [day for day in future_days(totals) if day > last]
     watched = watched_columns(config, logs.schema)
-    last = Period.numbered(window.last)
     checks = Screening(config, watched, profiles, ledger, last, future, choice.is_live).run()
-    quarantined = ledger.quarantined({*profiles, *choice.unreadable})
-    accepted = [day for day in profiles if day not in quarantined]
-    numbers = numbers_of(accepted)
-    splitter = _splitter(run, ledger, [day for day in numbers if day in free], quarantined)
-    written = run.workers.map(functools.partial(jobs.split_by_day, splitter, numbers), work)
+    ledger.forget_before(min(totals).day.plus(-LEDGER_DAYS))
+    quarantined = ledger.quarantined({*totals, *choice.unreadable})
+    accepted = {day.number: own for day, own in totals.items() if day not in quarantined}
 
-    counts = sum([*(counts for counts, _ in built), *written], Counts())
-    counts.left_out["quarantine"] = sum(profiles[d].rows for d in quarantined if d in profiles)
-    for (table, day), rows in sum((unmatched for _, unmatched in built), Counter()).items():
-        counts.unmatched[table] += rows * (day not in quarantined)
-    summary = _summary(logs, counts + Counts())
-    summary.checksums = {day: profiles[day].checksum for day in accepted}
+    free = {day for one in built if not one.job.named_split for day in one.found.days}
+    sizes = {day.number: own.shown for day, own in totals.items() if day.number in free}
+    splits = _splits(run, ledger, sizes, quarantined)
+    counts = _write_parts(run, cache, built, splits, accepted.keys(), output)
+    counts.left_out["quarantine"] = sum(totals[d].rows for d in quarantined if d in totals)
+    summary = _summary(logs, sum((one.found.counts for one in built), counts))
+    summary.checksums = {day: totals[day].checksum for day in summary.all_days}
+    summary.exact_duplicates = sum(ledger.days[day].duplicates for day in summary.all_days)
     summary.rows_digest = digest(
-        summary.model_dump_json(include={"days", "checksums"}), logs.tables_digest
+        summary.model_dump_json(include={"days", "checksums"}),
+        logs.tables_digest,
+        *([own.labels for own in accepted.values()] if logs.events else []),
     )
-    summary.quarantined, summary.checks = quarantined, checks
+    summary.quarantined, summary.checks, summary.events = quarantined, checks, passes.events
+    summary.known_to = _known_to(run, logs, max(accepted))
     summary.held_day = held_day(run, ledger, summary)
     note_normal(config, ledger, summary)
     return summary
 
 
-def _splitter(
-    run: Run, ledger: Ledger, days: list[int], quarantined: dict[Period, str]
-) -> Splitter:
+def _window(run: Run, passes: Passes) -> Window:
+    if not (found := sum((one.found for one in passes.surveys), Counter())):
+        raise InputError("data.where: no row passes the filter.")
+    calendar, period = run.calendar, run.config.data.period
+    if calendar.per_day > 1 and len(found) > 1 and not any(d % calendar.per_day for d in found):
+        raise InputError(f"data.period is {period}, but data.time gives only dates.")
+    window = Window.of(found, run.config.data, run.date)
+    window.require_last(found)
+    return window
+
+
+def _known_to(run: Run, logs: Logs, last: int) -> dict[str, int]:
+    """By task, the last period whose outcomes are in. Events that are late are waited for."""
+    newest = {stream.name: stream.newest for stream in logs.events}
+    return {
+        task: min([last, *(day for name in maturity.events if (day := newest[name]) is not None)])
+        for task, maturity in maturities(run.config).items()
+    }
+
+
+def _splits(
+    run: Run, ledger: Ledger, sizes: Mapping[int, int], quarantined: Mapping[Period, str]
+) -> dict[int, str]:
+    left_out = {day.number: sizes.get(day.number, 1) for day in quarantined}
     try:
-        return Splitter.by_days(run.config, days)
+        return split_periods(run.config, {d: n for d, n in sizes.items() if d not in left_out})
     except InputError:
-        # With the days in quarantine there would have been enough, unless this raises too.
-        Splitter.by_days(run.config, sorted([*days, *numbers_of(quarantined)]))
-        raise held_back(run, ledger, list(quarantined), "Too few days are left to train.") from None
+        # With the periods in quarantine there would have been enough, unless this raises too.
+        split_periods(run.config, left_out | dict(sizes))
+        cause = f"Too few {run.calendar.unit}s are left to train."
+        raise held_back(run, ledger, list(quarantined), cause) from None
+
+
+def _write_parts(
+    run: Run,
+    cache: Cache,
+    built: Sequence[Done[Built]],
+    splits: Mapping[int, str],
+    accepted: Collection[int],
+    output: Path,
+) -> Counts:
+    """Links each job's rows into their split. Only a job that has others too is cut up."""
+    counts, parts, cuts, sources = Counts(), [], [], []
+    for number, one in enumerate(built):
+        by_split: dict[str, dict[int, int]] = defaultdict(dict)
+        for day, own in sorted(one.found.days.items()):
+            if day in accepted and (split := one.job.named_split or splits.get(day)):
+                counts.rows[split] += own.rows
+                counts.unshown[split] += own.rows - own.shown
+                counts.days[split, run.calendar.numbered(day)] += own.rows
+                by_split[split] |= {day: own.shown} if own.shown else {}
+                if split == "test" and own.shown < own.rows:
+                    by_split[UNSHOWN][day] = own.rows - own.shown
+        for (table, day), rows in one.found.unmatched.items():
+            counts.unmatched[table] += rows * (day in accepted)
+        for split, days in ((split, days) for split, days in by_split.items() if days):
+            source = one.folder / f"{UNSHOWN if split == UNSHOWN else SHOWN}.parquet"
+            key = digest(one.version, source.name, list(days))
+            if days.keys() != one.found.days.keys():
+                cuts.append(((source, tuple(days)), entry := cache.entry("cuts", key)))
+                source = entry / source.name
+            name = f"{split}/{number:05}.parquet"
+            parts.append(Part(name=name, key=key, rows=sum(days.values()), days=days))
+            sources.append(source)
+    cache.fill(jobs.take_days, cuts)
+    for part, source in zip(parts, sources, strict=True):
+        link(source, output / part.name)
+    Parts(parts=parts).save(output)
+    return counts

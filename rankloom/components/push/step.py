@@ -7,7 +7,7 @@ from rankloom import __version__
 from rankloom.artifacts.holds import held_back, stays_live
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.ingest_summary import IngestSummary
-from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, Hold, Ledger
+from rankloom.artifacts.ledger import Hold, Ledger
 from rankloom.artifacts.ledger_opening import command, open_ledger
 from rankloom.artifacts.manifest import Manifest
 from rankloom.artifacts.outcome import Outcome, known_outcome, pushed
@@ -29,15 +29,16 @@ def push(
     verdict, trained = Verdict.load(evaluate), TrainSummary.load(train)
     identity = Identity.of(run, data.data_digest, data.rows_digest)
     ledger = open_ledger(store, run.home)
-    outcome = known_outcome(store, identity)
+    live = store.live()
+    outcome = _withdrawn_refresh(store, data) if run.is_refresh else known_outcome(store, identity)
     if outcome and outcome.status == "up to date" and verdict.live_damage:
         outcome = None  # A version of format 1 has no checksums, and shows it only when loaded.
     outcome = outcome or _overtaken(store, ledger, data, trained)
     if outcome is None:
-        _enter_odd_days(ledger, verdict)
+        _enter_odd_days(ledger, verdict, run.calendar.periods_to_normal)
         outcome = _held_back(run, ledger, data, verdict, trained) or _backfill(store, data)
     if outcome is None:
-        ledger.holds = []
+        ledger.holds = ledger.holds if run.is_refresh else []
         manifest = Manifest(
             rankloom_version=__version__,
             name=run.config.name,
@@ -52,12 +53,32 @@ def push(
             ledger=ledger,
             input_names=store.input_names(),
         )
-        version = store.publish(export, manifest, verdict.live_version)
+        expected = verdict.live_version
+        if run.is_refresh:
+            assert live is not None
+            manifest, expected = _as_refresh(manifest, live), trained.copied_from
+        elif live and live.weights_version == verdict.live_weights:
+            expected = max(live.version, expected or 0)  # It has only been refreshed since.
+        version = store.publish(export, manifest, expected)
         outcome = pushed(store, version)
     ledger.save(run.home)
     outcome.save(output)
     if outcome.status == "pushed":
         store.prune(run.config.release.keep_versions)
+
+
+def _as_refresh(manifest: Manifest, live: Manifest) -> Manifest:
+    lineage = {"refreshed_from": live.weights_version, "trained_on": live.training_data}
+    kept = {name: getattr(live, name) for name in ("run_key", "architecture", "warm_started_from")}
+    return manifest.model_copy(update=lineage | kept)
+
+
+def _withdrawn_refresh(store: Store, data: IngestSummary) -> Outcome | None:
+    for manifest in store.withdrawn():
+        if manifest.refreshed_from and manifest.data.rows_digest == data.rows_digest:
+            message = f"Not pushed: this refresh was rolled back as version {manifest.version}."
+            return Outcome(status="withdrawn", message=message, version=store.live_version())
+    return None
 
 
 def _overtaken(
@@ -74,7 +95,7 @@ def _overtaken(
     return Outcome(status="withdrawn", message=message, version=store.live_version())
 
 
-def _enter_odd_days(ledger: Ledger, verdict: Verdict) -> None:
+def _enter_odd_days(ledger: Ledger, verdict: Verdict, lasting: int) -> None:
     """Each goes into quarantine, unless it is the one that shows the change to be lasting."""
     statuses = {(check.name, check.subject): check.status for check in verdict.checks}
     for odd in verdict.odd_days:
@@ -89,7 +110,7 @@ def _enter_odd_days(ledger: Ledger, verdict: Verdict) -> None:
             earlier = [
                 d for d, e in ledger.days.items() if e.by == "gate" and e.can_last and d < odd.day
             ]
-            ledger.make_normal([*earlier[1 - NIGHTS_TO_NORMAL :], odd.day], [odd.task])
+            ledger.make_normal([*earlier[1 - lasting :], odd.day], [odd.task])
             ledger.screened = ""
 
 
@@ -117,15 +138,21 @@ def _held_back(
         if verdict.live_damage:
             lines.append(f"The live version is damaged. To go back: {command(run, 'rollback')}")
         message = "\n".join(lines)
-    return Outcome(status="held back", message=message, version=store.live_version())
+    is_about_weights = not (days or "tables" in names or verdict.live_damage or run.is_refresh)
+    return Outcome(
+        status="held back",
+        message=message,
+        version=store.live_version(),
+        is_about_weights=is_about_weights,
+    )
 
 
 def _backfill(store: Store, data: IngestSummary) -> Outcome | None:
     live = store.live()
-    if not (live and data.is_older_than(live.data)):
+    if not (live and data.is_older_than(live.training_data)):
         return None
     message = (
         f"Backfill to {data.last_day} finished and not pushed: version {live.version} has data to "
-        f"{live.data.last_day}."
+        f"{live.training_data.last_day}."
     )
     return Outcome(status="backfill", message=message, version=store.live_version())

@@ -2,24 +2,38 @@
 
 import functools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from rankloom.artifacts.cache import Cache
 from rankloom.artifacts.ingest_summary import IngestSummary
+from rankloom.artifacts.parts import Part, Parts
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.space_summary import SpaceSummary, Tally, count
 from rankloom.config.root import Config
-from rankloom.data.parts import list_parts, read_part, write_part
-from rankloom.data.periods import Period, numbers_of
+from rankloom.data.files import link
+from rankloom.data.parts import SPLITS, read_part, write_part
+from rankloom.data.periods import Calendar, numbers_of
 from rankloom.errors import InputError
 from rankloom.lists.validation import check_lists
 from rankloom.models.heads import head_of
 from rankloom.rows.labels import label_rows, stacked
 from rankloom.rows.log_rows import LogRows
+from rankloom.rows.maturity import maturities
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import row_sources
 
 Chain = tuple[str, str]
+LABELS = "labels.parquet"
+
+
+class _Job(NamedTuple):
+    """With no more than bears on the part's own periods, so that later runs find it cached."""
+
+    part: Part
+    known_to: dict[str, int]
+    outdated: dict[str, list[int]]
 
 
 def sample_space(run: Run, output: Path, ingest: Path) -> None:
@@ -32,18 +46,27 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
     config = run.config
     if config.lists:
         check_lists(run, ingest)
-    work = functools.partial(_label_part, config, IngestSummary.load(ingest), ingest, output)
-    results = run.workers.map(work, list_parts(ingest))
+    data, cache, ingested = IngestSummary.load(ingest), Cache(run), Parts.load(ingest).of(*SPLITS)
+    jobs = [_job(config, data, part) for part in ingested]
+    entries = [cache.entry("labels", job.part.key, job.known_to, job.outdated) for job in jobs]
+    work = functools.partial(_label_part, config, ingest)
+    results = cache.fill(work, list(zip(jobs, entries, strict=True)))
+    withheld, tallies, parts = data.withheld_days(), [], []
+    for part, entry, (own, _) in zip(ingested, entries, results, strict=True):
+        link(entry / LABELS, output / part.name)
+        parts.append(part.model_copy(update={"key": entry.name}))
+        for tally in own:
+            is_withheld = tally.day and tally.day.number in withheld.get(tally.task, ())
+            tallies.append(
+                tally.model_copy(update={"split": "test" if is_withheld else part.split})
+            )
     chains = set.intersection(*(found for _, found in results))
-    summary = SpaceSummary(
-        tasks=list(config.tasks),
-        tallies=[tally for tallies, _ in results for tally in tallies],
-        chains=sorted(chains),
-    )
-    for name, task in config.tasks.items():
+    summary = SpaceSummary(tasks=list(config.tasks), tallies=tallies, chains=sorted(chains))
+    for name, maturity in maturities(config).items():
         space = summary.of(name, "train")
         if not count(space):
-            causes = "label, space and matures_after" if task.matures_after else "label and space"
+            causes = "label, space and matures_after" if maturity.minutes else "label and space"
+            causes += ", and its events" * bool(maturity.events)
             raise InputError(
                 f"tasks.{name}: the sample space is empty in training. Check its {causes}."
             )
@@ -54,22 +77,33 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
                 "space, so there is nothing to learn."
             )
     summary.save(output)
+    Parts(parts=parts).save(output)
+    cache.save(output)
+
+
+def _job(config: Config, data: IngestSummary, part: Part) -> _Job:
+    last, waits = max(part.days, default=0), maturities(config)
+    known_to = {task: min(day, last + waits[task].last) for task, day in data.known_to.items()}
+    # A regression's labels from before a lasting change may be in other units.
+    outdated = {
+        task: own
+        for task, days in data.outdated.items()
+        if not head_of(config.tasks[task].kind).has_positives
+        if (own := [day for day in numbers_of(days) if day in part.days])
+    }
+    return _Job(part, known_to, outdated)
 
 
 def _label_part(
-    config: Config, data: IngestSummary, ingest: Path, output: Path, part: str
+    config: Config, ingest: Path, job: _Job, folder: Path
 ) -> tuple[list[Tally], set[Chain]]:
-    sql_columns = [name for name in row_sources(config) if name.startswith("sql:")]
-    table = read_part(part, ingest, columns=[*sql_columns, "_file", "_line", "_day"])
-    # A regression's labels from before a lasting change may be in other units.
-    outdated = {
-        task: numbers_of(days)
-        for task, days in data.outdated.items()
-        if not head_of(config.tasks[task].kind).has_positives
-    }
-    last_day, withheld = data.last_day.number if data.last_day else 0, data.withheld_days()
-    labelled = label_rows(LogRows(table, config, RowSchema.load(ingest)), last_day, outdated)
-    write_part(output / part, labelled)
+    columns = [name for name in row_sources(config) if name.startswith("sql:")]
+    table = read_part(job.part.name, ingest, columns=[*columns, "_file", "_line", "_day", "_time"])
+    labelled = label_rows(
+        LogRows(table, config, RowSchema.load(ingest)), job.known_to, job.outdated
+    )
+    write_part(folder / LABELS, labelled)
+
     days = table["_day"].to_numpy() if config.data.time else np.zeros(len(table), np.int32)
     labels, masks = stacked(labelled, config.tasks)
     spaces = dict(zip(config.tasks, zip(labels.T, masks.T, strict=True), strict=True))
@@ -80,8 +114,8 @@ def _label_part(
             tallies.append(
                 Tally(
                     task=name,
-                    split="test" if day in withheld.get(name, ()) else Path(part).parent.name,
-                    day=Period.numbered(day) if config.data.time else None,
+                    split=job.part.split,
+                    day=Calendar.of(config.data).numbered(day) if config.data.time else None,
                     rows=len(values),
                     total=values.sum(),
                     squares=np.square(values).sum(),

@@ -17,6 +17,8 @@ from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.families import family_of
+from rankloom.rows.encoded import FeatureRows, Selection
+from rankloom.training.family import Splits
 from rankloom.training.train import task_specs, train_model
 from rankloom.training.warm_start import LiveState, Start, choose_start
 from rankloom.training.weights import FINAL_WEIGHTS, OPTIMISER, WEIGHTS, save_variables
@@ -37,7 +39,11 @@ def train(
     data, spaces = IngestSummary.load(ingest), SpaceSummary.load(sample_space)
     identity, store = Identity.of(run, rows=data.rows_digest), Store(run.serving_folder)
     tasks, encoding = task_specs(run.config, spaces, data.shown("train")), load_encoding(features)
-    rows = {split: list_chunks(features / split) for split in data.rows}
+    source = FeatureRows.of(run, ingest, sample_space, features)
+    held_out = {split: list_chunks(features / split) for split in ("validation", "test")}
+
+    def rows(folder: Path, selection: Selection | None) -> Splits:
+        return {"train": source.chunks(run, "train", folder, selection), **held_out}
 
     def train_into(folder: Path, start: Start) -> TrainSummary:
         with train_model(
@@ -57,7 +63,7 @@ def train(
             summary = TrainSummary(
                 tasks=tasks,
                 fit=trained.fit,
-                expert_utilisation=model.expert_utilisation(read_chunk(rows["test"][0])),
+                expert_utilisation=model.expert_utilisation(read_chunk(held_out["test"][0])),
                 rows=trained.rows,
                 start=start.words + ", then adapted to a lasting change" * start.adapts,
                 warm_started_from=start.version,

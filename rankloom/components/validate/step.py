@@ -1,6 +1,5 @@
 """The validate step."""
 
-import functools
 import importlib.util
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.holds import held_back
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.ledger_opening import ledger_of
+from rankloom.artifacts.parts import Part, Parts, rows_in
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.config.inputs import lookup_keys, row_inputs
@@ -20,7 +20,8 @@ from rankloom.rows.columns import task_columns
 from rankloom.rows.leaks import check_table_leaks, table_features
 from rankloom.rows.schema import RowSchema
 
-SAMPLE_ROWS = 10_000
+SAMPLE_ROWS, READ_ROWS = 10_000, 200_000
+"""The sample is of the newest rows of each split."""
 LEAK_PARTS = 40
 
 
@@ -41,12 +42,9 @@ def validate(run: Run, output: Path, ingest: Path, sample_space: Path) -> None:
     if names and importlib.util.find_spec("tensorflow_data_validation"):
         from rankloom.components.validate.tfdv import compare_samples
 
-        parts = list_parts(ingest, ["train", "test"])
-        sizes = {split: data.shown(split) for split in data.rows}
-        samples = run.workers.map(functools.partial(_sample, ingest, names, sizes), parts)
+        parts = Parts.load(ingest)
         train, test = (
-            pa.concat_tables(s for p, s in zip(parts, samples, strict=True) if p.startswith(split))
-            for split in ("train", "test")
+            _sample(ingest, names, parts.newest(s, READ_ROWS)) for s in ("train", "test")
         )
         findings.drift, findings.anomalies = compare_samples(train, test, output)
         findings.has_tfdv = True
@@ -68,9 +66,7 @@ def _check_new_table_columns(run: Run, ingest: Path, sample_space: Path) -> None
     )
 
 
-def _sample(ingest: Path, names: list[str], split_rows: dict[str, int], part: str) -> pa.Table:
-    rows, share = (
-        read_part(part, ingest, columns=names),
-        SAMPLE_ROWS / split_rows[Path(part).parent.name],
-    )
-    return rows.filter(np.random.default_rng(0).random(len(rows)) < share)
+def _sample(ingest: Path, names: list[str], parts: list[Part]) -> pa.Table:
+    random, share = np.random.default_rng(0), SAMPLE_ROWS / rows_in(parts)
+    tables = (read_part(part.name, ingest, columns=names) for part in parts)
+    return pa.concat_tables(rows.filter(random.random(len(rows)) < share) for rows in tables)

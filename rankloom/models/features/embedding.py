@@ -1,6 +1,7 @@
 """From encoded rows to the vector that a model reads."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,6 +92,13 @@ class FeatureColumns:
     owners: tuple[str, ...]
     """The feature of each column."""
 
+    def places_in(self, other: "FeatureColumns") -> list[int]:
+        """For each column, the same feature's among the other's, or -1."""
+        places = defaultdict(list)
+        for place, owner in reversed(list(enumerate(other.owners))):
+            places[owner].append(place)
+        return [places[owner].pop() if places[owner] else -1 for owner in self.owners]
+
     def pick(self, view: Vectors, name: str) -> tf.Tensor:
         columns = np.flatnonzero([owner == name for owner in self.owners])
         if not len(columns):
@@ -136,10 +144,10 @@ class FeatureVectors(keras.layers.Layer):
             for request, item in zip(parts["request"], parts["item"], strict=True)
         ]
 
-    def columns(self) -> FeatureColumns:
+    def columns(self, layout: Layout) -> FeatureColumns:
         dim = self.embedding.dim // self.views
-        slots = [slot for side in SIDES for slot in column_owners(self.layout, side, dim)]
-        slots += [slot for slot in self.sequences for _ in range(2 * dim)]
+        slots = [slot for side in SIDES for slot in column_owners(layout, side, dim)]
+        slots += [slot for slot in layout.slots if slot.attends_to for _ in range(2 * dim)]
         return FeatureColumns(tuple(slot.name for slot in slots))
 
     def _by_view(self, vectors: tf.Tensor) -> list[tf.Tensor]:

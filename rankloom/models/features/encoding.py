@@ -25,7 +25,8 @@ class Encoding:
         source = np.full(self.rules.layout.table_rows, -1)
         _, here, there = np.intersect1d(self.keys, old.keys, return_indices=True)
         source[self.rows[here]] = old.rows[there]
-        for slot in self.rules.layout.slots:
+        known = {slot.name for slot in old.rules.layout.slots}
+        for slot in (slot for slot in self.rules.layout.slots if slot.name in known):
             kind, first = type_named(slot.kind), old.rules.layout.slot(slot.name).first_row
             places = kind.matching_rows(slot, self.rules, old.rules, slot.name in rescaled)
             source[slot.first_row : slot.first_row + len(places)] = first + places

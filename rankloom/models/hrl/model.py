@@ -14,7 +14,7 @@ import tensorflow as tf
 from rankloom.config.model import Model
 from rankloom.config.training import Training
 from rankloom.internals import seeded_initializers
-from rankloom.models.features.embedding import Encoded
+from rankloom.models.features.embedding import Encoded, FeatureColumns
 from rankloom.models.features.layout import SIDES, Layout
 from rankloom.models.hrl import losses
 from rankloom.models.hrl.agent import Transitions
@@ -68,6 +68,9 @@ class HrlRec(Learner):
     @property
     def table(self) -> tf.Variable:
         return self.ranker.table
+
+    def view_columns(self, layout: Layout) -> FeatureColumns:
+        return self.ranker.view_columns(layout)
 
     @tf.autograph.experimental.do_not_convert
     def call(self, encoded: Encoded, training: bool = False) -> tf.Tensor:

@@ -10,7 +10,7 @@ from tfx.orchestration import data_types, pipeline
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as runner
 
 from rankloom.artifacts.run import Run
-from rankloom.pipeline.steps import Step
+from rankloom.pipeline.steps import STEPS, WHOLE_REFRESH, Step
 from rankloom.pipeline.tfx_components import build_components
 
 
@@ -29,7 +29,8 @@ class Deployment:
 
 
 def pipeline_name(run: Run) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", run.config.name.lower()).strip("-")
+    name = re.sub(r"[^a-z0-9]+", "-", run.config.name.lower()).strip("-")
+    return f"{name}-refresh" if run.is_refresh else name
 
 
 def compile_pipeline(run: Run, deployment: Deployment, date: str, output: Path) -> None:
@@ -45,7 +46,7 @@ def compile_pipeline(run: Run, deployment: Deployment, date: str, output: Path) 
         use_pipeline_spec_2_1=True,
     )
     # Kubeflow's cache cannot see new logs, so it stays off. The cluster supplies the root.
-    components = build_components(parameters_of)
+    components = build_components(parameters_of, [WHOLE_REFRESH] if run.is_refresh else STEPS)
     definition = pipeline.Pipeline(
         pipeline_name(run), "unused", components=components, enable_cache=False
     )

@@ -110,10 +110,14 @@ class Client(_Connection):
         context: Row | None = None,
         items: Iterable[Item],
         top: int | None = None,
+        recent_items: Iterable[object] | None = None,
         timeout: float | None = None,
     ) -> Ranking:
-        """Scores the items for one user, and returns the `top` best, or all."""
-        return self._run(self._calls.ask(Rank(user, context, items, top)), timeout)
+        """Scores the items for one user, and returns the `top` best, or all.
+
+        With `history.current_visit`, `recent_items` are ids newer than the export, newest last.
+        """
+        return self._run(self._calls.ask(Rank(user, context, items, top, recent_items)), timeout)
 
     def predict(self, rows: Iterable[Row], *, timeout: float | None = None) -> Predictions:
         """Scores rows that each hold their own user, context and item, all with one version."""
@@ -174,9 +178,12 @@ class AsyncClient(_Connection):
         context: Row | None = None,
         items: Iterable[Item],
         top: int | None = None,
+        recent_items: Iterable[object] | None = None,
         timeout: float | None = None,
     ) -> Ranking:
-        return await self._run(self._calls.ask(Rank(user, context, items, top)), timeout)
+        return await self._run(
+            self._calls.ask(Rank(user, context, items, top, recent_items)), timeout
+        )
 
     async def predict(self, rows: Iterable[Row], *, timeout: float | None = None) -> Predictions:
         return await self._run(self._calls.ask(Predict(rows)), timeout)

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from rankloom.serving.description import LOOKUP, Description
+from rankloom.serving.description import LOOKUP, VISIT, Description
 from rankloom.serving.graph.signatures import Signature, input_sets
 from rankloom.serving.protocol import fill_tensor
 from rankloom.serving.session import WARMUP_FILE
@@ -26,7 +26,11 @@ def example_requests(
 ) -> dict[str, dict[str, np.ndarray]]:
     """Inputs for `serving_default`, `rank`, their full forms and `lookup`, from columns."""
     requests: dict[str, dict[str, np.ndarray]] = {}
-    mask = {"candidate_mask": np.ones([1, len(next(iter(rows.values())))], bool)}
+    count = len(next(iter(rows.values())))
+    rows, mask = (
+        {**rows, VISIT: np.full(count, "", object)},
+        {"candidate_mask": np.ones([1, count], bool)},
+    )
     for suffix, inputs in input_sets(description).items():
         flat = {name: rows[spec.column] for name, spec in inputs.items()}
         ranked = {n: x[None] if inputs[n].side == "item" else x[:1] for n, x in flat.items()}

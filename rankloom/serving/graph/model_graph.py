@@ -6,12 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from rankloom.config.inputs import RECENT_ITEMS
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.models.features.embedding import encoded_specs
 from rankloom.models.features.encoder import Block, Encoder
-from rankloom.models.features.layout import SIDES, Side
+from rankloom.models.features.layout import PADDING_ROW, SIDES, Side
 from rankloom.models.features.types import type_of
+from rankloom.serving.description import VISIT
 from rankloom.serving.graph.bundle import (
     Lookup,
     given_or,
@@ -85,7 +87,23 @@ class ModelGraph:
             rest = {s.name: raw[s.name] for s in self.encoder.layout.on(side) if s.name not in done}
             parts = [*found_blocks, self.encoder.encode(rest)] if rest else found_blocks
             encoded |= self.encoder.arrange(side, parts, shape.rows(side))
+        if VISIT in given:
+            encoded = self.with_recent(
+                encoded, self.encoder.encode({RECENT_ITEMS: given[VISIT]}).ids
+            )
         return encoded, raw
+
+    def with_recent(self, encoded: Values, rows: tf.Tensor) -> Values:
+        """Puts a caller's items ahead of the bundled ones. `rows` [R, H] has the newest first."""
+        layout, ids = self.encoder.layout, encoded["request_ids"]
+        slot = layout.slot(RECENT_ITEMS)
+        span = layout.id_span(slot)
+        history = tf.concat([rows, ids[:, span]], axis=1)
+        # top_k keeps equal values in their order.
+        kept = tf.math.top_k(tf.cast(history != PADDING_ROW, tf.int32), slot.id_columns).indices
+        history = tf.gather(history, kept, batch_dims=1)
+        joined = tf.concat([ids[:, : span.start], history, ids[:, span.stop :]], axis=1)
+        return encoded | {"request_ids": tf.ensure_shape(joined, ids.shape)}
 
     def predict(self, given: Values, shape: RequestShape, look_up: bool = True) -> Values:
         """Each task and `score`, one value per item."""

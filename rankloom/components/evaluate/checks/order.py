@@ -12,6 +12,7 @@ from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.metrics.estimates import auc
 from rankloom.metrics.tasks import TaskMetrics
+from rankloom.serving.description import VISIT
 from rankloom.serving.graph.export import example_requests
 from rankloom.serving.session import LoadedModel
 
@@ -54,7 +55,8 @@ def check_ties(model: LoadedModel, rows: pa.Table) -> Check:
         detail = "no feature is listed under item, so every candidate of a request gets one score"
         return Check.of("order", "ties", True, detail)
     rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:TIE_CANDIDATES])
-    values = {s.column: as_array(rows[s.column], s.length) for s in description.inputs.values()}
+    specs = [spec for spec in description.inputs.values() if spec.column != VISIT]
+    values = {spec.column: as_array(rows[spec.column], spec.length) for spec in specs}
     shares = []
     for request in range(min(TIE_REQUESTS, len(rows))):
         shifted = {column: np.roll(array, -request, axis=0) for column, array in values.items()}

@@ -16,7 +16,7 @@ from rankloom.components.evaluate.tables import (
     sudden_changes,
 )
 from rankloom.config.root import Config
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar, Period
 
 
 def check(evidence: Evidence) -> Iterator[Check]:
@@ -62,7 +62,7 @@ def _check_columns(name: str, change: TableChange, config: Config, version: int)
 def _check_snapshot(
     name: str, table: pa.Table, config: Config, last_day: Period
 ) -> Iterator[Check]:
-    for key, (share, usual) in sudden_changes(table, last_day).items():
+    for key, (share, usual) in sudden_changes(table, last_day, Calendar.of(config.data)).items():
         if share > usual + config.gate.drift:
             detail = (
                 f"its newest rows change {column_name(key)} for {share:.0%} of the keys, and no "

@@ -6,16 +6,18 @@ Each bound follows how much the baseline's own days differ, so that noisy logs r
 import functools
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rankloom.components.ingest.screening import patterns
-from rankloom.components.ingest.screening.profile import LabelStats, Profile, Watched
+from rankloom.components.ingest.screening.profile import LabelStats, Watched
+from rankloom.components.ingest.screening.profiles import Profiles
 from rankloom.config.root import Config
 from rankloom.data.periods import STRAY_VOLUME, Period
 from rankloom.models.heads import head_of
+from rankloom.rows.maturity import maturities
 
 ERRORS = 3
 """A measure must be this many standard errors past its bound."""
@@ -41,6 +43,7 @@ class Fault(NamedTuple):
     task: str | None = None
     may_be_table: bool = False
     """Whether a side table could be at fault, in place of the day."""
+    column: str | None = None
 
 
 class DayChecks:
@@ -48,17 +51,23 @@ class DayChecks:
         self,
         config: Config,
         watched: Sequence[Watched],
-        profiles: Mapping[Period, Profile],
+        profiles: Profiles,
         last_day: Period,
     ) -> None:
         self._config, self._gate, self._watched = config, config.gate, watched
         self._profiles, self._last_day = profiles, last_day
+        self._maturities = maturities(config)
         self._pattern = functools.cache(self._compare)
         self._shares = functools.cache(self._column_shares)
 
     def faults(self, day: Period, baseline: Days, is_suspect: bool = False) -> list[Fault]:
         """`baseline` is in order of nearness to the day. A suspect's pattern gets no margin."""
-        found = [*self._volume(day, baseline), *self._duplicates(day, baseline)]
+        return [*self._volume(day, baseline), *self.faults_of_content(day, baseline, is_suspect)]
+
+    def faults_of_content(
+        self, day: Period, baseline: Days, is_suspect: bool = False
+    ) -> list[Fault]:
+        found = list(self._duplicates(day, baseline))
         for number, task in enumerate(self._config.tasks):
             found += self._label_rate(day, baseline, number, task)
         found += self._schema(day, baseline)
@@ -102,7 +111,7 @@ class DayChecks:
             return
         sizes = {other: max(self._profiles[other].shown, 1) for other in baseline}
         usual, rows = statistics.median_low(sizes.values()), self._profiles[day].shown
-        share = min(self._gate.volume, math.exp(-ERRORS * _spread(np.log(list(sizes.values())))))
+        share = min(self._gate.volume, math.exp(-ERRORS * spread(np.log(list(sizes.values())))))
         same_weekday = [size for other, size in sizes.items() if day.is_same_weekday(other)]
         if rows < (bound := share * min([usual, *same_weekday])):
             detail = f"{rows:,} rows; bound {bound:,.0f}; a usual day has {usual:,}"
@@ -123,12 +132,14 @@ class DayChecks:
     def _label_rate(self, day: Period, baseline: Days, number: int, task: str) -> Iterator[Fault]:
         profile, others = self._profiles[day], [self._profiles[other] for other in baseline]
         others = [other for other in others if other.labels[number].rows]
-        delay = self._config.tasks[task].matures_after
-        if not others or (delay and self._last_day.since(day) < delay):
+        maturity, age = self._maturities[task], self._last_day.since(day)
+        if not others or (maturity.first and age < maturity.first):
             return
         today, usual = profile.labels[number], [other.labels[number] for other in others]
         expected = profile.shown * min(o.labels[number].rows / o.shown for o in others)
-        if today.rows + ERRORS * math.sqrt(expected) < self._gate.volume * expected:
+        # Labels that are not final yet, or whose events are late, have no part in the rate.
+        is_due = age >= maturity.last and not maturity.events
+        if is_due and today.rows + ERRORS * math.sqrt(expected) < self._gate.volume * expected:
             detail = f"{task} has a label on {today.rows:,.0f} rows; {expected:,.0f} were expected"
             yield Fault("label_rate", detail, can_last=today.rows > 0)
         elif today.rows and (change := self._label_change(today, usual)):
@@ -148,8 +159,8 @@ class DayChecks:
             low, high = low - math.sqrt(variance), high + math.sqrt(variance)
             if today.rows >= self._gate.min_rows and today.variance * OUTLIER_FACTOR < variance:
                 return f"labels vary by {today.variance**0.5:g}, and usually by {variance**0.5:g}"
-        middle, spread = statistics.median(means), ERRORS * _spread(means)
-        low, high = min(low, middle - spread), max(high, middle + spread)
+        middle, room = statistics.median(means), ERRORS * spread(means)
+        low, high = min(low, middle - room), max(high, middle + room)
         if low - margin <= today.mean <= high + margin:
             return None
         return (
@@ -179,10 +190,12 @@ class DayChecks:
                 continue
             if missing - usually_missing > MISSING_JUMP:
                 detail = f"is missing in {missing:.0%} of rows, usually {usually_missing:.0%}"
-                yield Fault("schema", f"{column.name} {detail}")
+                yield Fault("schema", f"{column.name} {detail}", column=column.name)
             elif not varied and usually_varied * self._profiles[day].shown >= self._gate.min_rows:
                 yield Fault(
-                    "schema", f"{column.name} has one value in every row, and usually varies"
+                    "schema",
+                    f"{column.name} has one value in every row, and usually varies",
+                    column=column.name,
                 )
 
     def _drift(
@@ -196,6 +209,7 @@ class DayChecks:
                     "drift",
                     f"{column.name} differs from other days' in {pattern.distance[number]:.0%} of "
                     f"rows; bound {before[number] + self._gate.drift:.0%}",
+                    column=column.name,
                 )
 
     def _collapse(
@@ -281,7 +295,7 @@ def _sorted(days: Days) -> Days:
     return tuple(sorted(days))
 
 
-def _spread(values: Sequence[float] | np.ndarray) -> float:
+def spread(values: Sequence[float] | np.ndarray) -> float:
     """A standard deviation that one odd value cannot sway. Under four values it is not known."""
     deviations = np.abs(np.subtract(values, np.median(values)))
     return 1.4826 * float(np.median(deviations)) if len(values) > 3 else 0.0

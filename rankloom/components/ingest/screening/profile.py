@@ -13,8 +13,8 @@ from rankloom.config.inputs import row_inputs
 from rankloom.config.root import Config
 from rankloom.data.hashing import quick_row_hash
 from rankloom.data.parts import write_part
-from rankloom.data.periods import Period
-from rankloom.data.sql import columns_of, file_connection, scan
+from rankloom.data.periods import microseconds
+from rankloom.data.sql import columns_of, file_connection, query, scan
 from rankloom.models.features.types import type_of
 from rankloom.rows.columns import is_shown, only_shown
 from rankloom.rows.labels import stacked
@@ -86,7 +86,6 @@ class TokenSums:
 @dataclass(frozen=True)
 class Profile:
     rows: int
-    checksum: int
     shown: int
     """The rows but for a list's unshown candidates."""
     repeated: tuple[float, float]
@@ -96,8 +95,39 @@ class Profile:
     tokens: TokenSums
 
 
+class DayTotals(NamedTuple):
+    """Enough of a period to tell whether it has changed, and whether it is over."""
+
+    rows: int = 0
+    shown: int = 0
+    checksum: int = 0
+    last_time: int = -(2**63)
+    labels: int = 0
+    """A checksum of its labels, which events can change while its rows stay the same."""
+
+    def merged(self, other: "DayTotals") -> "DayTotals":
+        rows, shown, checksum, _, labels = (a + b for a, b in zip(self, other, strict=True))
+        last_time = max(self.last_time, other.last_time)
+        return DayTotals(rows, shown, checksum % 2**64, last_time, labels % 2**64)
+
+
+def day_totals(config: Config, rows: pa.Table, labelled: pa.Table) -> dict[int, DayTotals]:
+    shown, labels = is_shown(rows), np.zeros(len(rows), np.uint64)
+    if config.data.events and len(labelled):
+        own = labelled.append_column("_hash", rows["_hash"].filter(shown))
+        labels[shown] = quick_row_hash(own).to_numpy()
+    columns = {"shown": shown, "time": microseconds(rows["_time"]), "labels": labels}
+    found = query(
+        f"""SELECT day, count(*), count_if(shown)::BIGINT, (sum(hash) % {2**64})::UBIGINT,
+            max(time), (sum(labels) % {2**64})::UBIGINT FROM rows GROUP BY day""",
+        rows=pa.table(columns | {"day": rows["_day"], "hash": rows["_hash"]}),
+    )
+    by_day = zip(*(column.to_pylist() for column in found), strict=True)
+    return {day: DayTotals(*totals) for day, *totals in by_day}
+
+
 def write_profile(
-    config: Config, watched: Sequence[Watched], rows: pa.Table, labelled: pa.Table, path: Path
+    config: Config, watched: Sequence[Watched], rows: pa.Table, labelled: pa.Table, folder: Path
 ) -> None:
     """Of one part of the log, whose shown rows are `labelled`. `read_profiles` joins the parts."""
     labels, masks = stacked(labelled, config.tasks)
@@ -114,11 +144,11 @@ def write_profile(
             by_row = by_row.append_column(f"{name}{task}", column)
         sums |= {f"n{task}": masks[:, task].astype(float), f"s{task}": compressed[:, task]}
     every = pa.concat_tables([by_row, every.filter(~shown)], promote_options="default")
-    write_part(path.parent / "rows" / path.name, every)
+    write_part(folder / "profile_rows.parquet", every)
     rows = only_shown(rows)
     table = pa.table({"day": rows["_day"], **sums})
     tokens = [_token_sums(table, number, rows[column.key]) for number, column in enumerate(watched)]
-    write_part(path.parent / "tokens" / path.name, pa.concat_tables(tokens))
+    write_part(folder / "profile_tokens.parquet", pa.concat_tables(tokens))
 
 
 def _token_sums(sums: pa.Table, number: int, values: pa.ChunkedArray) -> pa.Table:
@@ -138,35 +168,38 @@ def _token_sums(sums: pa.Table, number: int, values: pa.ChunkedArray) -> pa.Tabl
     )
 
 
-def read_profiles(folder: Path, tasks: int) -> dict[Period, Profile]:
-    """`folder` holds what `write_profile` wrote."""
+def read_profiles(folders: Sequence[Path], days: Sequence[int], tasks: int) -> dict[int, Profile]:
+    """Of these periods. `folders` hold what `write_profile` wrote."""
+    wanted = f"WHERE day IN {list(days)}"
+    by_row, by_token = (
+        scan(f / f"profile_{n}.parquet" for f in folders) for n in ("rows", "tokens")
+    )
     of_labels = (
         "count(y{0}), avg(y{0}), var_pop(y{0}), min(y{0}), max(y{0}), avg(c{0}), var_pop(c{0})"
     )
     sums = ["rows", *(f"{x}{task}" for x in "ns" for task in range(tasks))]
     with file_connection() as connection:
-        days = connection.sql(
-            f"""SELECT day, count(*), sum(whole) % {2**64}, count_if(shown), count(DISTINCT whole),
+        totals = connection.sql(
+            f"""SELECT day, count(*), count_if(shown), count(DISTINCT whole),
                     count(DISTINCT read), {", ".join(map(of_labels.format, range(tasks)))}
-                FROM {scan((folder / "rows").iterdir())} GROUP BY day ORDER BY day"""
+                FROM {by_row} {wanted} GROUP BY day ORDER BY day"""
         ).fetchall()
         tokens = connection.sql(
             f"""SELECT * FROM (
                     SELECT day, number, token, hash(number, token) AS code,
                         {", ".join(f"sum({name}) AS {name}" for name in sums)}
-                    FROM {scan((folder / "tokens").iterdir())} GROUP BY day, number, token)
+                    FROM {by_token} {wanted} GROUP BY day, number, token)
                 QUALIFY row_number() OVER (PARTITION BY day, number ORDER BY rows DESC, code)
                     <= {MOST_TOKENS}
                 ORDER BY day, code"""
         ).fetchnumpy()
     summed = np.stack([tokens[name] for name in sums], axis=1)
     profiles = {}
-    for day, rows, checksum, shown, whole, read, *by_task in days:
+    for day, rows, shown, whole, read, *by_task in totals:
         own = slice(*np.searchsorted(tokens["day"], [day, day + 1]))
         labels = np.nan_to_num(np.array(by_task, float)).reshape(tasks, -1)
-        profiles[Period.numbered(day)] = Profile(
+        profiles[day] = Profile(
             rows=rows,
-            checksum=checksum,
             shown=shown,
             repeated=(1 - whole / rows, 1 - read / rows),
             labels=[LabelStats(*found) for found in labels[:, :5].tolist()],

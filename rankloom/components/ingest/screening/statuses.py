@@ -1,23 +1,29 @@
 """Gives each new or changed day its status, and lets a change that lasts become the normal."""
 
-from collections.abc import Collection, Mapping, Sequence
+import bisect
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from rankloom.artifacts.check import Check
-from rankloom.artifacts.ledger import NIGHTS_TO_NORMAL, DayStatus, Entry, Ledger, Normal
+from rankloom.artifacts.ledger import DayStatus, Entry, Ledger, Normal
 from rankloom.components.ingest.screening.checks import DayChecks, Days, Fault
-from rankloom.components.ingest.screening.profile import Profile, Watched
+from rankloom.components.ingest.screening.profile import Watched
+from rankloom.components.ingest.screening.profiles import Profiles
+from rankloom.components.ingest.screening.rhythm import Rhythm
 from rankloom.config.root import Config, digest
-from rankloom.data.periods import STRAY_VOLUME, Period
+from rankloom.data.periods import STRAY_VOLUME, Calendar, Period
+from rankloom.rows.maturity import maturities
 
 BASELINE_DAYS, LEAST_BASELINE_DAYS, FIRST_BASELINE_DAYS = 14, 2, 6
+NEARBY = 100
+"""A baseline is sought among this many periods on each side, before it is among all."""
 
 
 @dataclass
 class Screening:
     config: Config
     watched: Sequence[Watched]
-    profiles: Mapping[Period, Profile]
+    profiles: Profiles
     ledger: Ledger
     last_day: Period
     """The day up to which labels have had time to mature."""
@@ -27,13 +33,15 @@ class Screening:
 
     def __post_init__(self) -> None:
         self._checks = DayChecks(self.config, self.watched, self.profiles, self.last_day)
-        self._entries = self.ledger.days
-        self._days = [day for day in sorted(self.profiles) if day not in self.ledger.unreadable]
+        self._entries, self._totals = self.ledger.days, self.profiles.totals
+        self._days = [day for day in self._totals if day not in self.ledger.unreadable]
+        self._rhythm = Rhythm(self.config, self._checks, self._totals, self._is_usable)
+        self._waits = [maturity.last for maturity in maturities(self.config).values()]
 
     def run(self) -> list[Check]:
         """Changes the ledger. Returns what was found of the days that had to be checked."""
         for day in self._days:
-            profile, entry = self.profiles[day], self._entries.get(day)
+            profile, entry = self._totals[day], self._entries.get(day)
             if entry and not entry.is_about(profile.rows, profile.checksum):
                 del self._entries[day]
                 self.ledger.dormant |= {day: entry} if entry.by != "checks" else {}
@@ -44,19 +52,35 @@ class Screening:
                 and dormant.is_about(profile.rows, profile.checksum)
             ):
                 self._entries[day] = self.ledger.dormant.pop(day)
+        self._inherit_quarantines()
         for day in self._days:
             if not self._is_settled(day):
                 self._screen(day)
         self.ledger.days = dict(sorted(self._entries.items()))
         return self.findings
 
+    def _inherit_quarantines(self) -> None:
+        """What was rolled back stays out after a change of `data.period`."""
+        for other, entry in list(self._entries.items()):
+            is_decided = entry.status == "quarantined" and entry.by != "checks"
+            if is_decided and other.minutes != self.last_day.minutes:
+                for day in filter(other.overlaps, self._days):
+                    own = {"rows": self._totals[day].rows, "checksum": self._totals[day].checksum}
+                    self._entries.setdefault(day, entry.model_copy(update=own))
+
+    def _is_usable(self, day: Period) -> bool:
+        entry = self._entries.get(day)
+        is_known = day in self._totals and day not in self.ledger.unreadable
+        return is_known and (entry is None or entry.status == "accepted")
+
     def _scope(self, day: Period, status: str) -> str:
         """A day is checked again when a label matures, or if what it failed may have changed."""
         config = self.config
-        labels = [
-            (task.label, task.space, self.last_day.since(day) >= task.matures_after)
-            for task in config.tasks.values()
+        labels: list[object] = [
+            (task.label, task.space, self.last_day.since(day) >= wait)
+            for task, wait in zip(config.tasks.values(), self._waits, strict=True)
         ]
+        labels += [self._totals[day].labels] if config.data.events else []
         if status == "accepted":
             return digest(labels)
         override = config.gate.override if day >= self.last_day else []
@@ -72,14 +96,17 @@ class Screening:
 
     def _screen(self, day: Period) -> None:
         # A day may be like any normal that is near it, so the end of a holiday is no fault.
-        tried = [(self._checks.faults(day, days), n, days) for n, days in self._baselines(day)]
+        tried = [(self._rhythm.faults(day, days), n, days) for n, days in self._baselines(day)]
         faults, normal, baseline = min(tried, key=lambda x: bool(x[0]), default=([], Normal(), []))
+        place = bisect.bisect_left(self._days, day)
+        earlier = self._days[max(place - 7, 0) : place] if day >= self.last_day else []
+        faults = [*self._rhythm.unfinished(day, list(filter(self._is_usable, earlier))), *faults]
         if day in self.future:
             faults = [
                 Fault("future", "it has not come yet. --date names the last day to use", False)
             ]
         # A lasting change that is only just past its bound must not slip through on a good day.
-        if baseline and not faults and (doubts := self._checks.faults(day, baseline, True)):
+        if baseline and not faults and (doubts := self._rhythm.faults(day, baseline, True)):
             self._enter(day, normal, doubts)
             if lasting := self._lasting(day):
                 self._make_normal(lasting)
@@ -101,10 +128,13 @@ class Screening:
             status=status,
             by="user" if is_overridden else "checks",
             reason=f"overridden: {reason}" if is_overridden else reason,
-            rows=self.profiles[day].rows,
-            checksum=self.profiles[day].checksum,
-            # With no scope it is checked every night, so that a mended table releases it.
-            scope="" if any(fault.may_be_table for fault in faults) else self._scope(day, status),
+            rows=self._totals[day].rows,
+            checksum=self._totals[day].checksum,
+            duplicates=round(self.profiles[day].repeated[0] * self._totals[day].rows),
+            # With no scope it is checked at every run: a mended table, or time, may release it.
+            scope=""
+            if any(f.may_be_table or f.name == "unfinished" for f in faults)
+            else self._scope(day, status),
             normal=normal,
             failed=[Check.of(fault.name, str(day), True, fault.detail) for fault in faults],
             can_last=all(fault.can_last for fault in faults),
@@ -113,17 +143,20 @@ class Screening:
         return self._entries[day]
 
     def _baselines(self, day: Period) -> list[tuple[Normal, Days]]:
-        others = sorted(set(self._days) - {day, *self.future}, key=lambda d: (abs(d - day), d))
+        place = bisect.bisect_left(self._days, day)
+        nearby = self._days[max(place - NEARBY, 0) : place + NEARBY]
+        nearby = nearby if sum(map(self._is_usable, nearby)) > BASELINE_DAYS else self._days
+        others = sorted(set(nearby) - {day, *self.future}, key=lambda d: (abs(d.since(day)), d))
         status = {other: entry.status for other in others if (entry := self._entries.get(other))}
         accepted = [other for other in others if status.get(other) == "accepted"]
         if len(accepted) < LEAST_BASELINE_DAYS:
             # In a first run the neighbours vouch for each other, and medians outvote a bad one.
-            sizes = sorted(self.profiles[other].rows for other in others)
+            sizes = sorted(self._totals[other].rows for other in others)
             least = STRAY_VOLUME * sizes[-2:][0] if sizes else 0
             days = [
                 other
                 for other in others
-                if status.get(other) != "quarantined" and self.profiles[other].rows >= least
+                if status.get(other) != "quarantined" and self._totals[other].rows >= least
             ]
             return [(Normal(), days[:FIRST_BASELINE_DAYS])] * (len(days) >= LEAST_BASELINE_DAYS)
         normals: list[Normal] = []
@@ -141,7 +174,7 @@ class Screening:
     def _lasting(self, day: Period) -> Days:
         """The days, up to this one, that show one lasting change. Empty if there is none."""
         odd = []
-        for other in reversed([other for other in self._days if other <= day]):
+        for other in reversed(self._days[: bisect.bisect_right(self._days, day)]):
             entry = self._entries[other]
             if entry.status == "accepted":
                 is_vouched = entry.by == "user" and _names(entry) >= _names(self._entries[day])
@@ -151,7 +184,7 @@ class Screening:
             odd += [other] if entry.by == "checks" and entry.can_last else []
         # A first run has no model to protect, and short days in themselves teach nothing wrong.
         is_harmless = not self.is_live and _names(self._entries[day]) == {"volume"}
-        needed = NIGHTS_TO_NORMAL - is_harmless
+        needed = Calendar.of(self.config.data).periods_to_normal - is_harmless
         days = sorted(odd[:needed])
         if len(days) < needed or day not in days:
             return []

@@ -1,0 +1,1 @@
+"""Takes the place of the features and train steps, in a run that keeps the live weights."""

@@ -1,0 +1,46 @@
+"""When each task's label is final."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from rankloom.config.base import minutes_in
+from rankloom.config.root import Config
+from rankloom.data.periods import Calendar
+from rankloom.data.sql import columns_of
+
+
+@dataclass(frozen=True)
+class Maturity:
+    minutes: int
+    """After the impression: `matures_after`, or the longest window of the events that it reads."""
+    events: frozenset[str]
+    calendar: Calendar
+
+    @property
+    def first(self) -> int:
+        """How many periods must follow a period until some of its labels are final."""
+        return self.minutes // self.calendar.minutes
+
+    @property
+    def last(self) -> int:
+        """The same until all of them are."""
+        return -(-self.minutes // self.calendar.minutes)
+
+    def final_in(self, rows: pa.Table) -> np.ndarray:
+        """For each row, the number of the period in which its label becomes final."""
+        if self.first == self.last:
+            return rows["_day"].to_numpy() + self.first
+        return self.calendar.numbers_at(rows["_time"], self.minutes)
+
+
+def maturities(config: Config) -> dict[str, Maturity]:
+    found, streams = {}, {name.casefold(): name for name in config.data.events}
+    for name, task in config.tasks.items():
+        sql = filter(None, [task.label, task.space, config.data.weight]) if streams else ()
+        read = {column.partition(".")[0].casefold() for one in sql for column in columns_of(one)}
+        events = frozenset(streams[stream] for stream in read & streams.keys())
+        waits = [task.matures_after, *(config.data.events[stream].within for stream in events)]
+        found[name] = Maturity(max(map(minutes_in, waits)), events, Calendar.of(config.data))
+    return found

@@ -14,22 +14,34 @@ import click
 @click.option(
     "--setting",
     default="default",
-    help="How the users behave: default, tolerant, restless or six_channels.",
+    help="How the users behave: default, tolerant, restless or six_channels. Or news: short-lived "
+    "stories, with hourly logs and clicks logged apart.",
 )
 def simulate(
     folder: Path, days: int, users: int, seed: int, candidates: bool, setting: str
 ) -> None:
-    """Write a simulated feed's logs and tables to FOLDER, for examples/feed.yaml."""
+    """Write a simulated feed's logs and tables to FOLDER, for examples/feed.yaml.
+
+    With --setting news, they are for examples/news.yaml.
+    """
     from rankloom.console import say
     from rankloom.errors import InputError, suggestion
     from rankloom.simulation.feed import write_feed
+    from rankloom.simulation.news import write_news
     from rankloom.simulation.world import SETTINGS
 
-    if setting not in SETTINGS:
-        raise InputError(f"--setting {setting!r} is not known.{suggestion(setting, SETTINGS)}")
+    known = [*SETTINGS, "news"]
+    if setting not in known:
+        raise InputError(f"--setting {setting!r} is not known.{suggestion(setting, known)}")
+    if setting == "news" and candidates:
+        raise InputError("--candidates does not apply to --setting news.")
     # The files have everyday names, and days left from another seed would not fit the new tables.
-    for pattern in ("users.csv", "items.csv", "log_*.csv"):
+    own = ("impressions", "clicks") if setting == "news" else ("items.csv", "log_*.csv")
+    for pattern in ("users.csv", *own):
         if existing := next(folder.glob(pattern), None):
             raise InputError(f"{existing} already exists. Remove it or name another folder.")
-    write_feed(folder, days, users, seed, candidates, SETTINGS[setting])
+    if setting == "news":
+        write_news(folder, days, users, seed)
+    else:
+        write_feed(folder, days, users, seed, candidates, SETTINGS[setting])
     say(f"Wrote {days} days of simulated logs for {users:,} users to {folder}")

@@ -1,0 +1,1 @@
+"""How fresh a served model is, and what that costs."""

@@ -166,8 +166,10 @@ class Store:
             raise
 
     def roll_back(self, to: int | None = None) -> tuple[list[int], int]:
-        """Withdraws the versions after `to`, or else those after the newest whole one that has
-        other weights, if there is such a one. Returns their numbers, and that of the one now live."""
+        """Withdraws the versions after `to`. Returns their numbers, and that of the one now live.
+
+        By default `to` is the newest whole version with other weights, if there is one.
+        """
         with self._locked():
             versions = self.versions()
             to = self._target(versions[:-1], to)
@@ -182,7 +184,7 @@ class Store:
         if to is None:
             weights = self._weights_versions()
             live = list(weights.values())[-1:]
-            others_first = sorted(reversed(earlier), key=lambda version: weights[version] in live)
+            others_first = sorted(earlier, key=lambda version: (weights[version] in live, -version))
             to = next((version for version in others_first if not self.damage(version)), None)
             if to is None:
                 raise InputError(f"{self.url} has no earlier, whole version to go back to.")

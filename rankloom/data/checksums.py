@@ -31,7 +31,8 @@ def find_damage(folder: Path, thorough: bool = False) -> str | None:
     """
     name = CHECKSUMS
     try:
-        for name, (size, checksum, written) in json.loads((folder / name).read_bytes()).items():
+        listed = json.loads((folder / CHECKSUMS).read_bytes())
+        for name, (size, checksum, written) in listed.items():
             status = (folder / name).stat()
             is_untouched = status.st_mtime_ns == written and not thorough
             if status.st_size != size or not (is_untouched or _checksum(folder / name) == checksum):

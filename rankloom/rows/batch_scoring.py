@@ -61,8 +61,8 @@ class BatchScorer:
         for column in time.columns if time else ():
             if not has_column(filled, column.name):
                 raise InputError(
-                    f"The logs have no column {column.name!r}, which gives each row's period and so "
-                    "its history. For rows newer than the model, pass --latest."
+                    f"The logs have no column {column.name!r}, which gives each row's period and "
+                    "so its history. For rows newer than the model, pass --latest."
                 )
         required = {
             column.name: source.setting

@@ -79,7 +79,7 @@ class FeatureRows:
         rows = self.read(part)
         # Test rows keep their order, so that predictions line up with the other steps' columns.
         if part.split != "test":
-            keep = for_training(rows, self.config.tasks, self.withheld)[1].any(axis=1)
+            keep = np.asarray(for_training(rows, self.config.tasks, self.withheld)[1].any(axis=1))
             if selection:
                 draws = np.random.default_rng([*selection.seed, part.seed]).random(len(rows))
                 is_new = np.isin(rows["_day"], list(selection.new_days))

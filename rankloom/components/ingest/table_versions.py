@@ -25,7 +25,7 @@ def write_lookups(
     """Notes the keys that a job asked each table for, and its latest time."""
     keys = {name: pc.unique(pa.chunked_array(found)) for name, found in looked_up.items()}
     hashes = {name: np.sort(_hashes(pa.table({"_key": own}))) for name, own in keys.items()}
-    np.savez(folder / _LOOKUPS, **hashes, **{_UNTIL: until})
+    np.savez(folder / _LOOKUPS, allow_pickle=False, **hashes | {_UNTIL: np.array(until)})
 
 
 class TableVersions:

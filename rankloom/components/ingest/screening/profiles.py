@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rankloom.artifacts.cache import Cache, make
 from rankloom.artifacts.run import Run
@@ -25,7 +26,7 @@ class Profiles:
         # Periods that lie in the same jobs are read together.
         for day in sorted(holders):
             groups[tuple(holders[day])].append(day)
-        self._readers = {}
+        self._readers: dict[int, Any] = {}
         for numbers, days in groups.items():
             entry = cache.entry("profiles", [built[number].version for number in numbers], days)
             folders = [built[number].folder for number in numbers]

@@ -42,9 +42,6 @@ lock: | $(UV)
 	$(UV) pip compile setup.py --all-extras --quiet --no-header --no-annotate \
 		--python-version 3.11 --python-platform x86_64-manylinux_2_39 -o requirements.lock
 
-# The stock TFX pipeline to compare with. Skipped where it is absent.
-STOCK_TFX ?= $(wildcard ../shared/baselines/stock_tfx.py)
-
 bench: install
 	$(BIN)/python -m benchmarks.training_speed
 	$(BIN)/python -m benchmarks.serving_speed --shape wide
@@ -56,4 +53,4 @@ bench: install
 	$(BIN)/python -m benchmarks.pipeline_speed growth
 	$(BIN)/python -m benchmarks.pipeline_speed large-test
 	$(BIN)/python -m benchmarks.pipeline_speed shapes
-	$(if $(STOCK_TFX),$(BIN)/python -m benchmarks.pipeline_speed stock $(STOCK_TFX))
+	$(BIN)/python -m benchmarks.pipeline_speed stock

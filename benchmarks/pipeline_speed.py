@@ -1,13 +1,12 @@
 """Times whole commands as a user runs them, on simulated logs.
 
-python -m benchmarks.pipeline_speed stock SCRIPT   # `run` beside a stock TFX pipeline
+python -m benchmarks.pipeline_speed stock          # `run` beside a stock TFX pipeline
 python -m benchmarks.pipeline_speed growth         # 1M to 10M rows
 python -m benchmarks.pipeline_speed large-test     # the gate's memory
 python -m benchmarks.pipeline_speed shapes         # one factor at a time
 python -m benchmarks.pipeline_speed start-up
 """
 
-import json
 import os
 import statistics
 import sys
@@ -47,24 +46,22 @@ def main():
 
 
 @main.command()
-@click.argument("script", type=click.Path(exists=True, resolve_path=True))
 @click.option("--rows", multiple=True, type=int, default=[228_000, 913_000])
 @click.option("--repeats", default=3)
-def stock(script, rows, repeats):
-    """SCRIPT takes a folder with train/ and eval/, and a work folder."""
-    # Importing Rankloom has set thread counts that suit it. The peer gets TensorFlow's own.
+@click.option("--workers", default=os.cpu_count(), help="The stock pipeline's Beam processes.")
+def stock(rows, repeats, workers):
+    """Alternates `rankloom run` with the pipeline in benchmarks/stock_tfx.py."""
+    # The stock pipeline gets TensorFlow's own thread counts, whatever suits Rankloom.
     plain = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    command = [sys.executable, "-m", "benchmarks.stock_tfx", "--workers", workers]
     for count in rows:
         with tempfile.TemporaryDirectory() as folder:
             config, ours, theirs = write_logs(Path(folder), Shape(count)), [], []
             for repeat in range(repeats):
                 ours.append(measure(f"{count:,} rows", config, verb="run"))
-                theirs.append(
-                    timed(sys.executable, script, folder, f"{folder}/stock{repeat}", env=plain)
-                )
-                print(
-                    f"{'':<24}stock   {json.loads(theirs[-1].output.splitlines()[-1])}", flush=True
-                )
+                theirs.append(timed(*command, folder, f"{folder}/stock{repeat}", env=plain))
+                aucs = theirs[-1].output.splitlines()[-1]
+                print(f"{'':<24}stock   {theirs[-1]}test AUC {aucs}", flush=True)
         ratio = statistics.median(t.seconds for t in theirs) / statistics.median(
             t.seconds for t in ours
         )

@@ -1,35 +1,34 @@
 """Test AUC of the shipped example configs, from the exported models, over several seeds."""
 
+import contextlib
+import io
+import statistics
 import tempfile
 from pathlib import Path
 
 import click
-import numpy as np
 
-from rankloom.artifacts.run import Run
-from rankloom.artifacts.verdict import Verdict
-from rankloom.config.loading import load_config
-from rankloom.console import console, show_table
-from rankloom.pipeline.direct import Folders, run_directly
-from rankloom.pipeline.steps import STEPS
+from rankloom import api
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 DATA_SETS = ("kuairand", "census")
 
 
-def aucs_by_task(name: str, data: Path, overrides: list[str], seeds: int) -> dict[str, list[float]]:
-    aucs: dict[str, list[float]] = {}
-    with tempfile.TemporaryDirectory() as workdir, console.capture():
-        for seed in range(seeds):
-            config = load_config(EXAMPLES / f"{name}.yaml", [*overrides, f"training.seed={seed}"])
-            folders: Folders = {}
-            # Nothing is pushed, so no seed starts warm from another.
-            steps = [step for step in STEPS if step.name != "push"]
-            run_directly(Run.of(config, data / name, Path(workdir)), folders, steps)
-            for task, metrics in Verdict.load(folders["evaluate"]).metrics.items():
-                if metrics.auc is not None:
-                    aucs.setdefault(task, []).append(metrics.auc)
-    return aucs
+def rankloom_aucs(config: Path, data: Path, overrides: list[str], seed: int) -> dict:
+    """By binary task. The work folder is new, so no seed starts warm from another."""
+    overrides = [*overrides, f"training.seed={seed}"]
+    with tempfile.TemporaryDirectory() as workdir, contextlib.redirect_stdout(io.StringIO()):
+        result = api.train(config, data=data, workdir=workdir, overrides=overrides)
+    return result.metrics.auc.dropna().to_dict()
+
+
+def show(label: str, aucs_by_seed: list[dict]) -> None:
+    by_task = {task: [aucs[task] for aucs in aucs_by_seed] for task in aucs_by_seed[0]}
+    cells = [
+        f"{task} {statistics.mean(aucs):.4f} ± {statistics.stdev(aucs):.4f}"
+        for task, aucs in by_task.items()
+    ]
+    print(f"{label:<16}{', '.join(cells)}", flush=True)
 
 
 @click.command(help=__doc__)
@@ -44,13 +43,8 @@ def aucs_by_task(name: str, data: Path, overrides: list[str], seeds: int) -> dic
 @click.option("--seeds", type=click.IntRange(2), default=3)
 def main(data: Path, names: list[str], overrides: list[str], seeds: int) -> None:
     for name in names:
-        show_table(
-            [name, "mean AUC", "std", "least", "most"],
-            [
-                [task, np.mean(aucs), np.std(aucs, ddof=1), min(aucs), max(aucs)]
-                for task, aucs in aucs_by_task(name, data, overrides, seeds).items()
-            ],
-        )
+        config = EXAMPLES / f"{name}.yaml"
+        show(name, [rankloom_aucs(config, data / name, overrides, seed) for seed in range(seeds)])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """HRL-Rec's studies on the simulator: policies, held-out settings, ablations, the closed loop.
 
 Each job's figures are kept in FOLDER, so an interrupted run goes on where it stopped. Once all are
-done, it prints the tables of docs/lists.md and draws its plots.
+done, it prints the tables of docs/results.md and draws its plots.
 """
 
 import json

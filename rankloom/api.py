@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import logging
 import math
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -108,7 +109,12 @@ def train(
         changes += [f"{section}.{key}={json.dumps(path)}", f"{section}.read={{}}"]
     root = data or (Path(str(config)).parent if is_file else ".")
     run = Run.of(parse_config(settings, changes), root, Path(workdir), date)
-    outcome = launch(run, run_directly)
+    # TensorFlow's logger gives the root logger a handler, unless it finds one there.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        outcome = launch(run, run_directly)
+    finally:
+        logging.root.removeHandler(placeholder)
     verdict = read_runs(run.home, last=1)[0].verdict
     if verdict is None and outcome.status == "up to date" and outcome.version:
         verdict = Store(run.serving_folder).manifest(outcome.version).verdict

@@ -4,8 +4,17 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pytest
+import tensorflow as tf
 
 from rankloom.artifacts.store import Store
+from rankloom.components.features import fitting
+from rankloom.config.loading import parse_config
+from rankloom.errors import InputError
+from rankloom.models import extensions
+from rankloom.models.features.types import Fitted
+from rankloom.models.features.types.number import Number
 from rankloom.serving.local import ask
 from rankloom.serving.questions import Rank
 from rankloom.serving.session import LoadedModel
@@ -58,3 +67,31 @@ def test_an_architecture_a_task_kind_a_feature_type_and_a_check_work_together(tm
         noon, night = minutes("2026-01-06 12:00:00"), minutes("2026-01-06 00:00:00")
     assert noon.min() > 0
     assert not np.allclose(noon.sort_index(), night.sort_index())
+
+
+@pytest.mark.parametrize(
+    ("ids", "message"), [([[0, 0]], "asked for 1 and 0 columns"), ([[9]], "outside its 4 rows")]
+)
+def test_a_type_must_stay_within_its_slot(monkeypatch, ids, message):
+    monkeypatch.setattr(extensions, "_SHIPPED", {extensions.TYPES: set()})
+    monkeypatch.setattr(Number, "fit", lambda *_: Fitted(id_columns=1, rows=4))
+    monkeypatch.setattr(Number, "encode", lambda *_: (tf.constant(ids), None))
+    data = {"logs": "*", "user": "u", "item": "i"}
+    features = {"item": {"price": "number"}}
+    config = parse_config({"name": "a", "data": data, "features": features, "tasks": {"y": {}}})
+    monkeypatch.setattr(fitting, "_vocabularies", lambda *_: ({}, {}))
+    with pytest.raises(InputError, match=message):
+        fitting.fit_encoding(config, [], pa.table({"price": [1.0]}), {"price": "item"})
+
+
+def test_an_edit_to_an_added_kind_makes_another_model(monkeypatch, tmp_path):
+    data = {"logs": "*", "user": "u", "item": "i"}
+    features = {"item": {"i": "id"}}
+    config = parse_config({"name": "a", "data": data, "features": features, "tasks": {"y": {}}})
+    monkeypatch.setattr(extensions, "_path", lambda *_: tmp_path / "kind.py")
+    (tmp_path / "kind.py").write_text("one")
+    assert extensions.extensions_digest(config) == ""
+    monkeypatch.setitem(extensions._SHIPPED, extensions.HEADS, set())
+    before = extensions.extensions_digest(config)
+    (tmp_path / "kind.py").write_text("two")
+    assert extensions.extensions_digest(config) not in ("", before)

@@ -24,6 +24,7 @@ class Check(BaseModel, frozen=True):
     def of(
         cls, name: str, subject: str, fails: bool, detail: str, can_last: bool = False
     ) -> "Check":
+        """A finding of the check `name` about `subject`, such as a task, that failed or passed."""
         status: CheckStatus = "failed" if fails else "passed"
         return cls(name=name, subject=subject, status=status, detail=detail, can_last=can_last)
 

@@ -10,6 +10,7 @@ from rankloom.artifacts.run import Run
 from rankloom.config.release import Release
 from rankloom.config.root import Config, digest
 from rankloom.data.periods import Period
+from rankloom.models.extensions import extensions_digest
 
 Stage = Literal["rows", "weights", "export", "verdict"]
 """How far a run has come. Each stage depends on more of the config than the one before."""
@@ -44,7 +45,7 @@ class Identity:
 
     config: Config
     architecture: str
-    """A digest of a custom architecture's source."""
+    """A digest of the user's own architecture, task kinds and feature types."""
     date: Period | None = None
     files: str = ""
     """A digest of the files, which is known before any is parsed."""
@@ -53,7 +54,7 @@ class Identity:
 
     @classmethod
     def of(cls, run: Run, files: str = "", rows: str = "") -> Self:
-        return cls(run.config, run.config.model.custom_digest(), run.date, files, rows)
+        return cls(run.config, extensions_digest(run.config), run.date, files, rows)
 
     @property
     def run(self) -> str:

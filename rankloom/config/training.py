@@ -13,7 +13,7 @@ class Training(Section):
     patience: PositiveInt = 2
     """Training stops after this many epochs in a row without a better validation loss."""
     batch_size: PositiveInt | None = None
-    """Rows per step, over all workers. Default: 1,024, less for a small log, more for a huge one."""
+    """Rows per step, over all workers. Default: 1,024, less for small logs, more for huge ones."""
     learning_rate: PositiveFloat = 0.003
     """Adam's rate, for everything but the embeddings."""
     embedding_learning_rate: PositiveFloat = 0.05

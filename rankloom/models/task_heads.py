@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from rankloom.errors import InputError
 from rankloom.models.heads import Head, head_of
 from rankloom.models.tasks import TaskSpec, Validation
 
@@ -89,6 +90,9 @@ class TaskHeads:
         self, outputs: tf.Tensor, apply: Callable[[_Kind, list[tf.Tensor]], tf.Tensor]
     ) -> tf.Tensor:
         parts = [apply(kind, [_columns(outputs, c) for c in kind.outputs]) for kind in self._kinds]
+        for kind, part in zip(self._kinds, parts, strict=True):
+            if part.shape[1:] != [len(kind.tasks)]:
+                raise InputError(f"The kind {kind.name!r} gave {part.shape}, not [rows, tasks].")
         places = np.argsort([task for kind in self._kinds for task in kind.tasks]).tolist()
         return _columns(tf.concat(parts, 1) if len(parts) > 1 else parts[0], places)
 

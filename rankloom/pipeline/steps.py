@@ -20,6 +20,7 @@ from rankloom.artifacts.verdict import Verdict
 from rankloom.console import say
 from rankloom.data.checksums import seal
 from rankloom.errors import lack_of_room
+from rankloom.models.extensions import extensions_digest
 from rankloom.rows.logs import data_digest
 
 
@@ -79,7 +80,7 @@ def _files(run: Run) -> object:
 def _origins(run: Run) -> object:
     """A warm start from a version that has since been rolled back is not to be reused."""
     withdrawn = [manifest.version for manifest in Store(run.serving_folder).withdrawn()]
-    return withdrawn, run.config.model.custom_digest()
+    return withdrawn, extensions_digest(run.config)
 
 
 def _live(run: Run) -> object:

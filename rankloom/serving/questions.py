@@ -114,7 +114,7 @@ class _Candidates:
 
 class Rank(_Candidates):
     def __init__(
-        self, user: Row | None, context: Row | None, items: Iterable[Item], top: int | None
+        self, user: Row | None, context: Row | None, items: Iterable[Item], top: int | None = None
     ) -> None:
         super().__init__(user, context, items)
         if top is not None and not (isinstance(top, int | np.integer) and top >= 0):

@@ -18,6 +18,7 @@ from rankloom.config.root import Config, digest
 from rankloom.data.checksums import find_damage, is_whole_archive
 from rankloom.data.periods import Period
 from rankloom.errors import NewerFormatError
+from rankloom.models.extensions import extensions_digest
 from rankloom.training.weights import StoredState
 
 REPLAY = 0.5
@@ -152,7 +153,7 @@ def _obstacle(
     ledger: Ledger,
 ) -> str | None:
     """Why training has to start from scratch, if it has to."""
-    identity, old = Identity(config, config.model.custom_digest()), live.data.checksums
+    identity, old = Identity(config, extensions_digest(config)), live.data.checksums
     changed = [day for day in learned.days if old.get(day) != data.checksums.get(day, old.get(day))]
     held_out = {*data.days["validation"], *data.days["test"]}
     # A day that was spoilt after it was learned has taught nothing wrong.
@@ -169,7 +170,7 @@ def _obstacle(
         "warm starts are off": not config.release.warm_starts,
         "the logs have no days": not days,
         "the config has changed": identity.recipe != live.identity.recipe,
-        "the architecture has changed": identity.architecture != live.architecture,
+        "the code of the model has changed": identity.architecture != live.architecture,
         "the live model has trained on the held-out days": held_out & learned.days.keys(),
         "the live model has trained on a quarantined or excluded day": left_out,
         f"the rows of {min(changed, default='')} have changed": changed,

@@ -164,8 +164,8 @@ def test_a_diverging_loss_stops_with_a_plain_error(data):
 
 WORKER = """
 import sys, pathlib, numpy as np, rankloom
-from rankloom.components.train.fit import fit
-from rankloom.components.train.workers import cluster
+from rankloom.training.fit import fit
+from rankloom.training.workers import cluster
 from rankloom.config.training import Training
 from rankloom.data.tensors import list_chunks
 from tests.models.rows import make_ranker

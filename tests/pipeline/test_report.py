@@ -65,7 +65,11 @@ def page(tmp_path):
         },
     )
     validation = {"loss": 0.5, "tasks": {"click": {"loss": None, "auc": None}}}
-    fit = {"epochs": [{"train_loss": 0.6, "validation": validation}], "best_epoch": 0}
+    fit = {
+        "epochs": [{"train_loss": 0.6, "validation": validation, "seconds": 1.0}],
+        "best_epoch": 0,
+        "seconds": 1.0,
+    }
     records = [
         Verdict(
             passed=False,

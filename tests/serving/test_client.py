@@ -212,7 +212,7 @@ def test_a_newer_format_is_refused(tmp_path):
     with (
         in_process(tmp_path) as (address, live),
         Client(address, live.name) as client,
-        pytest.raises(ServingError, match="Upgrade the client"),
+        pytest.raises(ServingError, match="Upgrade this one"),
     ):
         client.rank(user=USER, items=ITEMS)
 

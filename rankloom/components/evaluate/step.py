@@ -68,7 +68,11 @@ def _judge(evidence: Evidence, ledger: Ledger, verdict: Verdict) -> Iterator[Che
         verdict.odd_days = list(find_odd_days(evidence.comparison, own, ledger))
     yield from (odd.check for odd in verdict.odd_days)
     for name in MODEL_CHECKS:
-        yield from _run_check(name, evidence)
+        # `gate.override` accepts only the listed names.
+        yield from (
+            found.model_copy(update={"name": name}) if found.name not in MODEL_CHECKS else found
+            for found in _run_check(name, evidence)
+        )
 
 
 def _run_check(name: str, evidence: Evidence) -> list[Check]:

@@ -13,6 +13,9 @@ from rankloom.config.inputs import model_features
 from rankloom.config.root import Config
 from rankloom.data.arrays import as_array, distinct_texts
 from rankloom.data.sql import file_connection, scan
+from rankloom.errors import InputError
+from rankloom.models.extensions import TYPES, is_added
+from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.encoding import Encoding
 from rankloom.models.features.layout import PADDING_ROW, Layout, Slot
 from rankloom.models.features.rules import Rules
@@ -74,7 +77,26 @@ def fit_encoding(
         tokens={name: own.tokens for name, own in fitted.items() if own.tokens},
         parameters={n: tuple(own.parameters) for n, own in fitted.items() if len(own.parameters)},
     )
-    return Encoding(rules, np.concatenate(keys), np.concatenate(rows))
+    encoding = Encoding(rules, np.concatenate(keys), np.concatenate(rows))
+    for slot in slots.values():
+        if is_added(TYPES, slot.kind):
+            _check_fits_slot(encoding, slot, as_array(sample[slot.name], slot.length))
+    return encoding
+
+
+def _check_fits_slot(encoding: Encoding, slot: Slot, values: np.ndarray) -> None:
+    """A type that strayed into another feature's rows would train without any error."""
+    _, ids, dense = Encoder(encoding).encode({slot.name: tf.constant(values)})
+    what = f"The type {slot.kind!r} encodes {slot.name!r}"
+    found, fitted = (ids.shape[1:], dense.shape[1:]), ([slot.id_columns], [slot.dense_columns])
+    if found != fitted:
+        raise InputError(
+            f"{what} as ids {ids.shape} and numbers {dense.shape}, but its `fit` asked for "
+            f"{slot.id_columns} and {slot.dense_columns} columns."
+        )
+    own = np.extract(ids != PADDING_ROW, ids) - slot.first_row
+    if ((own < 0) | (own >= slot.rows)).any():
+        raise InputError(f"{what} outside its {slot.rows} rows, which start at `slot.first_row`.")
 
 
 def _vocabularies(

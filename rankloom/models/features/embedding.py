@@ -57,11 +57,15 @@ class Embedding(keras.layers.Layer):
 
     def fields(self, ids: tf.Tensor, side: Side, training: bool = False) -> tf.Tensor:
         """Returns [N, fields, dim]: the vectors of the side's features, in the layout's order."""
-        slots = [slot for slot in self.layout.on(side) if type_named(slot.kind).fields(slot)]
-        parts = []
+
+        def embedder(slot: Slot) -> Any:
+            kind = type_named(slot.kind)
+            return kind.embed if kind.fields(slot) else None
+
+        parts: list[tf.Tensor] = []
         # Neighbours that are embedded alike, as ids and numbers are, share one lookup.
-        for embed, group in itertools.groupby(slots, lambda slot: type_named(slot.kind).embed):
-            parts += embed(self, ids, list(group), training)
+        for embed, group in itertools.groupby(self.layout.on(side), embedder):
+            parts += embed(self, ids, list(group), training) if embed else []
         return tf.concat(parts, 1) if parts else tf.zeros([tf.shape(ids)[0], 0, self.dim])
 
 

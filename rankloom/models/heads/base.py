@@ -35,6 +35,9 @@ class Head:
     has_positives = False
     """Whether a label is an event, which happens (1) or not (0). Only such a task can have
     another chained to it, be watched for bots, or have its negatives thinned."""
+    is_squared_error = False
+    """Whether `loss` is the squared error of `expected`. Only then, or with `has_positives`, does
+    `esmm` fit a chained task through its parents. Any other kind keeps its own loss."""
     likelihood_scale = 1.0
     """What turns `loss` into a negative log likelihood, for `loss_weights: uncertainty`."""
 

@@ -14,7 +14,7 @@ class Regression(Head):
     Predictions are clipped to the range of the training labels.
     """
 
-    likelihood_scale = 0.5
+    is_squared_error, likelihood_scale = True, 0.5
 
     def initial_outputs(self) -> list[np.ndarray]:
         return [np.zeros_like(self.mean)]

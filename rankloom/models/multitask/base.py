@@ -6,6 +6,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from rankloom.config.model import Model
+from rankloom.errors import InputError
 from rankloom.models.features.embedding import FeatureColumns
 from rankloom.models.layers.dense import MLP, Dense, Space, Vectors, narrowed
 from rankloom.models.learner import Batch
@@ -68,7 +69,11 @@ class Architecture(keras.layers.Layer):
     def bottom_in_spaces(
         self, views: Sequence[Vectors], spaces: Sequence[Space]
     ) -> list[tf.Tensor]:
-        return list(map(narrowed, self.bottom(views), spaces))
+        if len(bottoms := self.bottom(views)) != len(spaces):
+            raise InputError(
+                f"model.custom: `bottom` must give {len(spaces)} tensors, one per task."
+            )
+        return list(map(narrowed, bottoms, spaces))
 
     def relate(self, hidden: list[tf.Tensor]) -> list[tf.Tensor]:
         """Passes information between the towers' results, before the outputs."""

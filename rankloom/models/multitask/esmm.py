@@ -16,6 +16,7 @@ class Esmm(Architecture):
 
     A chained task has no loss of its own. Its prediction times the chance of reaching its space
     is fitted over the whole space of the chain's first task, where its label is otherwise 0.
+    That holds for events and squared errors: a task of another kind keeps its head's loss.
     """
 
     tasks_are_independent = False
@@ -30,7 +31,10 @@ class Esmm(Architecture):
         heads = self.heads
         losses = tf.unstack(heads.row_losses(outputs, batch["labels"]), axis=1)
         log_rates = tf.unstack(tf.math.log_sigmoid(heads.first(outputs)), axis=1)
-        chains = [self.chain(task) for task in range(len(self.tasks))]
+        chains = [
+            self.chain(task) if head.has_positives or head.is_squared_error else [task]
+            for task, head in enumerate(heads.of_task)
+        ]
         for task, *before in chains:
             if not before:
                 continue

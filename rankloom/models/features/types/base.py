@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import numpy as np
 
 from rankloom.config.features import Feature, ValueType
+from rankloom.errors import InputError
 from rankloom.models.deferred import tf
 from rankloom.models.features.layout import Slot
 from rankloom.models.features.rules import Rules, Scale, TokenRules
@@ -63,14 +64,21 @@ class FeatureType:
 
     A subclass needs `reads`, `fit` and `encode`; docs/extending.md has an example. The features
     step and the export run the same `encode`, so it may use TensorFlow ops only.
+
+    Attributes:
+        reads: How its column is read from the logs, and described to callers: "number", "vector",
+            or as text, "id" (one value, in the form that ids are matched in), "tags" or "sequence".
+        has_tokens: Whether `tokens` is called, to count a vocabulary.
+        column_order: Features are laid out in this order, which stored weights depend on.
     """
 
     reads: ValueType
-    """How its column is read from the logs, and described to callers."""
     has_tokens = False
-    """Whether `tokens` is called, to count a vocabulary."""
     column_order = 5
-    """Features are laid out in this order, which stored weights depend on."""
+
+    def __init_subclass__(cls) -> None:
+        if getattr(cls, "reads", None) not in (valid := get_args(ValueType)):
+            raise InputError(f"{cls.__name__}.reads must be one of: {', '.join(valid)}.")
 
     @property
     def is_text(self) -> bool:
@@ -85,6 +93,7 @@ class FeatureType:
         raise NotImplementedError
 
     def fit(self, feature: Feature, observed: Observed) -> Fitted:
+        """Learns from the training rows, afresh in each run, and says what room it needs."""
         raise NotImplementedError
 
     def encode(
@@ -117,7 +126,8 @@ class FeatureType:
     def matching_rows(self, slot: Slot, new: Rules, old: Rules, is_rescaled: bool) -> np.ndarray:
         """For a warm start: where each of the slot's leading rows was among its old ones.
 
-        Rows of a vocabulary are matched by token, and need not be given. `is_rescaled` says that
-        the feature had other units before.
+        By default each row keeps its place, and any further ones start anew. Rows of a vocabulary
+        are matched by token, and need not be given. `is_rescaled` says that the feature had other
+        units before.
         """
         return np.arange(min(slot.rows, old.layout.slot(slot.name).rows))

@@ -2,9 +2,10 @@
 
 import datetime
 import json
+import logging
 import math
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,7 @@ def train(
 ) -> Result:
     """As `rankloom train`. DataFrames take the place of `data.logs` and of tables' paths."""
     run = _run_of(config, logs, tables, data, workdir, date, overrides)
-    return _result(run, launch(run, run_directly))
+    return _launch(run, lambda: launch(run, run_directly))
 
 
 def refresh(
@@ -109,7 +110,7 @@ def refresh(
 ) -> Result:
     """As `rankloom refresh`, with the arguments of `train`."""
     run = _run_of(config, logs, tables, data, workdir, date, overrides)
-    return _result(run, launch_refresh(run))
+    return _launch(run, lambda: launch_refresh(run))
 
 
 def _run_of(
@@ -134,7 +135,13 @@ def _run_of(
     return Run.of(parse_config(settings, changes), root, Path(workdir), date)
 
 
-def _result(run: Run, outcome: Outcome) -> Result:
+def _launch(run: Run, start: Callable[[], Outcome]) -> Result:
+    # TensorFlow's logger gives the root logger a handler, unless it finds one there.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        outcome = start()
+    finally:
+        logging.root.removeHandler(placeholder)
     verdict = outcome.verdict
     if verdict is None and outcome.status == "up to date" and outcome.version:
         verdict = Store(run.serving_folder).manifest(outcome.version).verdict

@@ -118,7 +118,7 @@ class Rank(_Candidates):
         user: Row | None,
         context: Row | None,
         items: Iterable[Item],
-        top: int | None,
+        top: int | None = None,
         recent_items: Iterable[object] | None = None,
     ) -> None:
         super().__init__(user, context, items)

@@ -18,6 +18,7 @@ from rankloom.config.root import Config, digest
 from rankloom.data.checksums import find_damage, is_whole_archive
 from rankloom.data.periods import Calendar, Period
 from rankloom.errors import NewerFormatError
+from rankloom.models.extensions import extensions_digest
 from rankloom.training.weights import StoredState
 
 REPLAY = 0.5
@@ -160,7 +161,7 @@ def _obstacle(
     ledger: Ledger,
 ) -> str | None:
     """Why training has to start from scratch, if it has to."""
-    identity, before = Identity(config, config.model.custom_digest()), live.training_data
+    identity, before = Identity(config, extensions_digest(config)), live.training_data
     old, calendar = before.checksums, Calendar.of(config.data)
     changed = [
         day
@@ -184,7 +185,7 @@ def _obstacle(
         "warm starts are off": not config.release.warm_starts,
         "the logs have no days": not days,
         "the config has changed": identity.recipe != live.identity.recipe,
-        "the architecture has changed": identity.architecture != live.architecture,
+        "the code of the model has changed": identity.architecture != live.architecture,
         "the live model has trained on the held-out days": held_out & learned.days.keys(),
         "the live model has trained on a quarantined or excluded day": left_out,
         f"the rows of {min(changed, default='')} have changed": changed,

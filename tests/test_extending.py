@@ -78,7 +78,9 @@ def test_a_type_must_stay_within_its_slot(monkeypatch, ids, message):
     monkeypatch.setattr(Number, "encode", lambda *_: (tf.constant(ids), None))
     data = {"logs": "*", "user": "u", "item": "i"}
     features = {"item": {"price": "number"}}
-    config = parse_config({"name": "a", "data": data, "features": features, "tasks": {"y": {}}})
+    config = parse_config(
+        {"name": "a", "data": data, "features": features, "tasks": {"y": {"label": "y"}}}
+    )
     monkeypatch.setattr(fitting, "_vocabularies", lambda *_: ({}, {}))
     with pytest.raises(InputError, match=message):
         fitting.fit_encoding(config, [], pa.table({"price": [1.0]}), {"price": "item"})
@@ -87,7 +89,9 @@ def test_a_type_must_stay_within_its_slot(monkeypatch, ids, message):
 def test_an_edit_to_an_added_kind_makes_another_model(monkeypatch, tmp_path):
     data = {"logs": "*", "user": "u", "item": "i"}
     features = {"item": {"i": "id"}}
-    config = parse_config({"name": "a", "data": data, "features": features, "tasks": {"y": {}}})
+    config = parse_config(
+        {"name": "a", "data": data, "features": features, "tasks": {"y": {"label": "y"}}}
+    )
     monkeypatch.setattr(extensions, "_path", lambda *_: tmp_path / "kind.py")
     (tmp_path / "kind.py").write_text("one")
     assert extensions.extensions_digest(config) == ""

@@ -115,7 +115,9 @@ def roll_sums(
     return pa.table({"_key": added["_key"], "_time": added["_time"], **named})
 
 
-def roll_items(state: pa.Table | None, added: pa.Table, length: int, separator: str) -> pa.Table:
+def roll_items(
+    state: pa.Table | None, added: pa.Table, length: int, separator: str, decay: Decay
+) -> pa.Table:
     """From (_key, _time, time, line, item): each key's last `items`, joined, the newest last."""
     before = query(
         f"""SELECT _key, _time, last, string_split(items, {literal(separator)}) AS items
@@ -123,18 +125,24 @@ def roll_items(state: pa.Table | None, added: pa.Table, length: int, separator: 
         state=_NO_ITEMS if state is None else state,
         added=added,
     )
+    # A key that was last seen by then has faded, and starts a new life.
+    stale = decay.calendar.start_minutes(added["_time"].to_numpy() - 1) - FADE * decay.half_lives[0]
     return query(
         f"""WITH steps AS (
-                SELECT _key, _time, max(time) / 6e7 AS last, true AS is_new,
+                SELECT _key, _time, max(time) / 6e7 AS last, true AS is_new, max(stale) AS stale,
                     list(item ORDER BY time, line, item)[-{length}:] AS items
                 FROM added GROUP BY ALL
-                UNION ALL BY NAME SELECT *, false AS is_new FROM before)
+                UNION ALL BY NAME SELECT *, false AS is_new FROM before),
+            gaps AS (SELECT *, lag(last) OVER own <= stale AS has_faded FROM steps
+                WINDOW own AS (PARTITION BY _key ORDER BY _time)),
+            lives AS (SELECT *, count(*) FILTER (has_faded) OVER own AS life FROM gaps
+                WINDOW own AS (PARTITION BY _key ORDER BY _time))
             SELECT _key, _time, last, array_to_string(
                 flatten(list(items) OVER earlier)[-{length}:], {literal(separator)}) AS items
-            FROM steps
-            WINDOW earlier AS (PARTITION BY _key ORDER BY _time ROWS {length} PRECEDING)
+            FROM lives
+            WINDOW earlier AS (PARTITION BY _key, life ORDER BY _time ROWS {length} PRECEDING)
             QUALIFY is_new""",
-        added=added,
+        added=added.append_column("stale", [stale]),
         before=before,
     )
 

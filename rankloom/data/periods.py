@@ -20,6 +20,8 @@ from rankloom.errors import InputError
 
 STRAY_VOLUME = 0.02
 """A period with less than this share of a usual one's rows is only rows with a wrong time."""
+QUIET_ROWS, QUIET_SHARE = 10, 0.02
+"""A period's end may be this many rows' time, and this share of it, quieter than others' were."""
 FUTURE_GAP = datetime.timedelta(days=30)
 MINUTE = 60_000_000
 """In microseconds, as times are."""
@@ -129,8 +131,13 @@ class Calendar:
         return range(day.first_minute // self.minutes, -(-day.end_minute // self.minutes))
 
     def current(self) -> Period:
-        now = datetime.datetime.now(datetime.UTC).timestamp()
-        return self.numbered(self._number_of_tick(int(now) // 60 // _TICK))
+        return self._holding(datetime.datetime.now(datetime.UTC))
+
+    def reach(self, number: int, minutes: int) -> int:
+        """The last period that begins within so many minutes of a time in this one."""
+        end = int(self.start_minutes(np.array([number + 1]))[0])
+        reached = self._number_of_tick((end + minutes - 1) // _TICK)
+        return max(reached, number + minutes // self.minutes)
 
     def last_in(self, named: str | datetime.date, argument: str = "--date") -> Period:
         """The period that holds a time, or a day's last one."""
@@ -146,7 +153,7 @@ class Calendar:
             expected = "YYYY-MM-DD, YYYY-MM-DDTHH:MM or yesterday"
             raise InputError(f"{argument} {name}: expected {expected}.") from None
         if time.tzinfo:
-            time = time.astimezone(ZoneInfo(self.zone)).replace(tzinfo=None)
+            return self._holding(time)
         return Period.at(time, self.minutes if len(str(name)) > len("YYYY-MM-DD") else DAY)
 
     def numbers_at(self, times: pa.ChunkedArray, later: int = 0) -> np.ndarray:
@@ -170,18 +177,22 @@ class Calendar:
         if self.zone == "UTC":
             return local
         distinct, place = np.unique(local, return_inverse=True)
-        zone = ZoneInfo(self.zone)
-        starts = (Period(minute).start.replace(tzinfo=zone) for minute in distinct.tolist())
-        return np.array([start.timestamp() // 60 for start in starts], np.int64)[place]
+        return np.array([_utc_minute(m, self.zone) for m in distinct.tolist()], np.int64)[place]
 
     def instants(self, times: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Times that are all at midnight are dates, and stand for the start of the local day."""
-        if self.zone == "UTC":
+        """Times that are all at midnight are dates, and stand for the start of the local day.
+
+        Not with short periods: one hour's file may well have no other time than midnight.
+        """
+        if self.zone == "UTC" or self.per_day > 1:
             return times
         days, rest = np.divmod(microseconds(times), DAY * MINUTE)
         if rest.any():
             return times
-        return pc.if_else(times.is_valid(), self.starts_of(days * self.per_day), times)
+        return pc.if_else(times.is_valid(), self.starts_of(days), times)
+
+    def _holding(self, time: datetime.datetime) -> Period:
+        return self.numbered(self._number_of_tick(int(time.timestamp()) // 60 // _TICK))
 
     def _number_of_tick(self, tick: int) -> int:
         return _local_minute(tick, self.zone) // self.minutes
@@ -195,6 +206,14 @@ def _local_minute(tick: int, zone: str) -> int:
     return Period.at(local.replace(tzinfo=None), 1).first_minute
 
 
+def _utc_minute(local: int, zone: str) -> int:
+    """A time that the clock skips stands for the moment when it does."""
+    tick = int(Period(local).start.replace(tzinfo=ZoneInfo(zone)).timestamp()) // 60 // _TICK
+    while _local_minute(tick - 1, zone) >= local:
+        tick -= 1
+    return tick * _TICK
+
+
 def microseconds(times: pa.ChunkedArray) -> np.ndarray:
     """A missing time gives 0."""
     return times.cast(pa.timestamp("us")).cast(pa.int64()).fill_null(0).to_numpy()
@@ -202,6 +221,11 @@ def microseconds(times: pa.ChunkedArray) -> np.ndarray:
 
 def numbers_of(periods: Iterable[Period]) -> list[int]:
     return [period.number for period in periods]
+
+
+def longest_quiet(earlier: Iterable[float], rows: int, minutes: int) -> float:
+    """How long before its end a whole period's rows may stop, given that of some earlier ones."""
+    return 2 * max(earlier) + minutes * (QUIET_SHARE + QUIET_ROWS / rows)
 
 
 def future_days(days: Collection[Period]) -> list[Period]:

@@ -1,7 +1,8 @@
 """Event streams: each event goes to the latest impression with its key, within the window."""
 
+import itertools
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,21 +14,24 @@ import pyarrow.compute as pc
 from rankloom.config.base import minutes_in
 from rankloom.config.root import Config
 from rankloom.data.parts import write_part
-from rankloom.data.periods import MINUTE, Calendar, microseconds
-from rankloom.data.sql import file_connection, quote, scan
+from rankloom.data.periods import MINUTE, Calendar, longest_quiet, microseconds
+from rankloom.data.sql import file_connection, query, quote, scan
 from rankloom.data.values import KEY_SEPARATOR, NUMBER, SQL, Column
 from rankloom.errors import InputError
 from rankloom.rows.cache import ParsedFile
 from rankloom.rows.log_rows import LogRows, grouped, pieces_of, place_of, read_pieces
-from rankloom.rows.schema import event_column, find_schema
+from rankloom.rows.schema import RowSchema, event_column, find_schema, has_column, unknown_column
 from rankloom.rows.sources import Source, columns_in, derived, key_sources, plain, row_sources
 
 NONE_DROPPED = pa.schema({"job": pa.string(), "row": pa.int64()}).empty_table()
+PERIODS_COMPARED = 4
+"""How many of a stream's last periods show whether the newest is whole."""
 
 
 class Attribution(NamedTuple):
     outcomes: pa.Table
-    """`job` and `row` of each impression that has events, and the columns that labels read."""
+    """`job` and `row` of each impression that has events, the columns that labels read, and the
+    time of the `first` event."""
     events: int
     orphans: int
     """The events that found no impression."""
@@ -52,6 +56,7 @@ def impressions(rows: LogRows, name: str, job: str) -> pa.Table:
     sources = key_sources(f"data.events.{name}.key", config.data.events[name].key)
     key = pc.binary_join_element_wise(*rows.values(sources).values(), KEY_SEPARATOR)
     columns = {"key": key, "time": microseconds(rows.time), "row": np.arange(count)}
+    columns |= {"file": rows.parsed["_file"], "line": rows.parsed["_line"]}
     keep = pc.and_(key.is_valid(), rows.time.is_valid()).to_numpy()
     if config.lists:
         keep &= np.isfinite(rows.value(row_sources(config)["_position"]).to_numpy())
@@ -65,7 +70,14 @@ def with_outcomes(config: Config, name: str, parsed: pa.Table, outcomes: pa.Tabl
         values[outcomes["row"].to_numpy()] = outcomes[f"sum:{column}"].to_numpy()
         key = Column(f"{name}.{column}", SQL).key
         parsed = parsed.append_column(key, pa.array(values).cast(pa.string()))
-    return parsed
+    first = np.zeros(len(parsed), np.int64)
+    first[outcomes["row"].to_numpy()] = outcomes["first"].to_numpy()
+    return parsed.append_column(first_event_column(name), [first])
+
+
+def first_event_column(name: str) -> str:
+    """The time of a row's first event in a stream, in microseconds, or 0."""
+    return f"_first:{name}"
 
 
 @dataclass(frozen=True)
@@ -73,26 +85,57 @@ class EventStream:
     config: Config
     name: str
     files: Sequence[ParsedFile]
+    unread_from: int | None = None
+    """The first period of the files that were passed over, as not needed yet."""
 
-    @property
-    def reach(self) -> int:
-        """How many periods after its own an impression can still get an event in."""
-        within = minutes_in(self.config.data.events[self.name].within)
-        return -(-within // Calendar.of(self.config.data).minutes)
+    def reach(self, period: int) -> int:
+        """The last period in which an impression of this one can still get an event."""
+        return self._calendar.reach(period, self._within)
 
-    @property
-    def newest(self) -> int | None:
-        """The last period that has events. Those of later ones may just be late."""
-        return max((max(file.parsed.days) for file in self.files if file.parsed.days), default=None)
+    def reach_back(self, period: int) -> int:
+        """The first period whose impressions can get an event of this one."""
+        start = self._calendar.starts_of(np.array([period]))
+        return int(self._calendar.numbers_at(start, -self._within)[0])
+
+    def known_to(self, last: int) -> int:
+        """The newest period, up to `last`, whose events are in. Later ones may just be late."""
+        last = last if self.unread_from is None else min(last, self.unread_from - 1)
+        periods = sorted({day for file in self.files for day in file.parsed.days or ()})
+        if not (newest := [day for day in periods if day <= last][-PERIODS_COMPARED:]):
+            return min([last + 1, *periods]) - 1
+        ends = query(
+            "SELECT day, count(*), max(time) FROM events GROUP BY day ORDER BY day",
+            events=pa.concat_tables(
+                table.select(["day", "time"]) for table in self._read(newest[0], newest[-1])
+            ),
+        )
+        days, counts, times = (column.to_numpy() for column in ends)
+        quiet = self._calendar.start_minutes(days + 1) - times / MINUTE
+        for n in range(len(days) - 1, 1, -1):
+            # A file often holds a few events of the next period, which do not make that whole.
+            usual = max(counts[n], counts[:n].min())
+            if quiet[n] <= longest_quiet(quiet[:n], usual, self._calendar.minutes):
+                return int(days[n])
+        return int(days[:2].max())
 
     def between(self, first: int, last: int) -> list[ParsedFile]:
-        """The files that may have events of these periods."""
-        return [
-            file
-            for file in self.files
-            if file.parsed.rows
-            and (not (days := file.parsed.days) or (min(days) <= last and max(days) >= first))
-        ]
+        """The files that have events of these periods."""
+        return [f for f in self.files if any(first <= day <= last for day in f.parsed.days or ())]
+
+    def fault_in(self, file: ParsedFile) -> str | None:
+        """What keeps a file that could be parsed from being used."""
+        sources = event_sources(self.config, self.name)
+        for source in sources.values() if file.parsed.rows else ():
+            for column in source.columns:
+                if not has_column([file], column.name):
+                    return str(unknown_column(source.setting, column.name, [file]))
+        if sum((file.parsed.days or {}).values()) < file.parsed.rows:
+            try:
+                list(self._tables([file]))
+            except InputError as error:
+                url = file.file.url
+                return str(error) if url in str(error) else f"{url}: {error}"
+        return None
 
     def attribute(
         self, shown: Iterable[Path], dropped: pa.Table, first: int, last: int
@@ -103,18 +146,19 @@ class EventStream:
         sums = "".join(
             f", sum(x{number}) AS {quote(f'sum:{column}')}" for number, column in enumerate(columns)
         )
-        within = minutes_in(self.config.data.events[self.name].within) * MINUTE
+        within = self._within * MINUTE
         with tempfile.TemporaryDirectory(prefix="rankloom-") as folder, file_connection() as sql:
             empty = {"key": pa.string(), "time": pa.int64()}
             empty |= {f"x{number}": pa.float64() for number in range(len(columns))}
             write_part(Path(folder, "none"), pa.schema(empty).empty_table())
-            for number, table in enumerate(self._read(first, last, columns)):
-                write_part(Path(folder, str(number)), table)
+            for number, table in enumerate(self._read(first, last)):
+                write_part(Path(folder, str(number)), table.drop_columns("day"))
             sql.register("dropped", dropped)
             found = sql.sql(
                 f"""WITH events AS (FROM {scan(Path(folder).iterdir())}),
                     shown AS (
-                        SELECT key, time, min((job, row)) AS place FROM {scan(shown)}
+                        SELECT key, time, arg_min((job, row), (file, line)) AS place
+                        FROM {scan(shown)}
                         SEMI JOIN events USING (key) ANTI JOIN dropped USING (job, row)
                         GROUP BY key, time),
                     matched AS (
@@ -122,29 +166,55 @@ class EventStream:
                             if(events.time - shown.time <= {within}, place, NULL) AS own
                         FROM events ASOF LEFT JOIN shown
                         ON events.key = shown.key AND events.time >= shown.time)
-                    SELECT own[1] AS job, own[2] AS row, count(*) AS events {sums}
+                    SELECT own[1] AS job, own[2] AS row, count(*) AS events,
+                        min(time) AS first {sums}
                     FROM matched GROUP BY own"""
             ).to_arrow_table()
         counts, has_row = found["events"].to_numpy(), found["row"].is_valid().to_numpy()
         return Attribution(found.filter(has_row), int(counts.sum()), int(counts[~has_row].sum()))
 
-    def _read(self, first: int, last: int, columns: Sequence[str]) -> Iterable[pa.Table]:
-        sources, files = event_sources(self.config, self.name), self.between(first, last)
-        schema = find_schema(sources.values(), self.files, {}, self.config.data)
-        for pieces in grouped(pieces_of(files)):
-            rows = LogRows(read_pieces(pieces, columns_in(sources.values())), self.config, schema)
-            times = rows.timestamps(sources["time"])
-            if times.null_count:
-                place = place_of(rows.parsed, times.is_null().to_numpy())
-                raise InputError(f"{sources['time'].setting} is missing in {place}.")
-            parts = [rows.value(source) for n, source in sources.items() if n.startswith("key:")]
-            table = {
-                "key": pc.binary_join_element_wise(*parts, KEY_SEPARATOR),
-                "time": microseconds(times),
-            }
-            for number, column in enumerate(columns):
-                own = rows.value(sources[f"sum:{column}"]) if column != "count" else None
-                values = np.ones(len(times)) if own is None else np.nan_to_num(own.to_numpy())
-                table[f"x{number}"] = values.astype(np.float64)
-            days = Calendar.of(self.config.data).numbers_at(times)
-            yield pa.table(table).filter((first <= days) & (days <= last))
+    @property
+    def _calendar(self) -> Calendar:
+        return Calendar.of(self.config.data)
+
+    @property
+    def _within(self) -> int:
+        return minutes_in(self.config.data.events[self.name].within)
+
+    def _read(self, first: int, last: int) -> Iterator[pa.Table]:
+        for table in self._tables(self.between(first, last)):
+            days = table["day"].to_numpy()
+            yield table.filter((first <= days) & (days <= last))
+
+    def _tables(self, files: Sequence[ParsedFile]) -> Iterator[pa.Table]:
+        """Each file is read by its own types, so that no other file can spoil it."""
+        sources = event_sources(self.config, self.name).values()
+
+        def schema_of(file: ParsedFile) -> RowSchema:
+            return find_schema(sources, [file], {}, self.config.data)
+
+        for schema, alike in itertools.groupby(files, schema_of):
+            for pieces in grouped(pieces_of(alike)):
+                parsed = read_pieces(pieces, columns_in(sources))
+                yield self._table(LogRows(parsed, self.config, schema))
+
+    def _table(self, rows: LogRows) -> pa.Table:
+        sources = event_sources(self.config, self.name)
+        times = rows.timestamps(sources["time"])
+        if times.null_count:
+            place = place_of(rows.parsed, times.is_null().to_numpy())
+            raise InputError(f"{sources['time'].setting} is missing in {place}.")
+        parts = [rows.value(source) for n, source in sources.items() if n.startswith("key:")]
+        table = {
+            "key": pc.binary_join_element_wise(*parts, KEY_SEPARATOR),
+            "time": microseconds(times),
+            "day": self._calendar.numbers_at(times),
+        }
+        for number, column in enumerate(_columns_read(self.config, self.name)):
+            values = np.ones(len(times))
+            if column != "count":
+                # By way of text, so that a 19.99 in single precision is not 19.9899998.
+                own = rows.value(sources[f"sum:{column}"]).cast(pa.string()).cast(pa.float64())
+                values = np.where(np.isnan(own.to_numpy()), 0, own.to_numpy())
+            table[f"x{number}"] = values
+        return pa.table(table)

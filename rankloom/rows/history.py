@@ -141,13 +141,13 @@ def _with_visit(config: Config, visits: Path, earlier: pa.Table, rows: pa.Table)
         return connection.sql(
             f"""WITH events AS (
                     FROM {scan(visits.iterdir())} WHERE _time > {periods.min(initial=2**31 - 1)}
-                        AND time < {times.max(initial=0)}),
+                        AND acted < {times.max(initial=0)}),
                 visit AS (
                     SELECT _key, period, asks.time,
                         list(item ORDER BY events.time, line, item) AS added
                     FROM (SELECT DISTINCT _key, period, time FROM asked) AS asks
                     JOIN events USING (_key)
-                    WHERE _time > period AND events.time < asks.time GROUP BY ALL)
+                    WHERE _time > period AND acted < asks.time GROUP BY ALL)
                 SELECT nullif(array_to_string(
                     list_concat(string_split(items, {separator}), added)[-{length}:], {separator}
                 ), '') FROM asked LEFT JOIN visit USING (_key, period, time) ORDER BY row"""

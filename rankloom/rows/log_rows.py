@@ -145,10 +145,13 @@ class LogRows:
         return values | {name: self.parsed[name] for name in ("_file", "_line", "_hash")}
 
     def timestamps(self, source: Source) -> pa.ChunkedArray:
+        return self._calendar.instants(self.utc_times(source))
+
+    def utc_times(self, source: Source) -> pa.ChunkedArray:
         values = self.value(source)
         urls = self.parsed["_file"]
         with blaming(f"{source.setting} in {urls[0] if len(urls) else 'the logs'}"):
-            return self._calendar.instants(as_timestamp(values))
+            return as_timestamp(values)
 
     @cached_property
     def time(self) -> pa.ChunkedArray:

@@ -1,6 +1,6 @@
 """Opens the logs and side tables that a config names, and checks that its columns exist."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -45,14 +45,22 @@ class Logs:
     events: list[EventStream]
 
 
-Chooser = Callable[[Sequence[ParseRequest], Sequence[ParsedFile | FileError]], list[ParsedFile]]
-"""Given what was asked of each log file and what came of it, returns those to use."""
+Tried = Sequence[ParsedFile | FileError]
 
 
-def every_file(
-    _: Sequence[ParseRequest], tried: Sequence[ParsedFile | FileError]
-) -> list[ParsedFile]:
-    return all_parsed(tried)
+class Chooser:
+    """Given what was asked of each file and what came of it, says which to use: here, all."""
+
+    def logs(self, requests: Sequence[ParseRequest], tried: Tried) -> list[ParsedFile]:
+        return all_parsed(tried)
+
+    def events(
+        self, stream: EventStream, requests: Sequence[ParseRequest], errors: Mapping[str, str]
+    ) -> EventStream:
+        """`stream` has the files that could be parsed, and `errors` those that cannot be used."""
+        for error in errors.values():
+            raise InputError(error)
+        return stream
 
 
 class Files(NamedTuple):
@@ -103,10 +111,10 @@ def split_sources(config: Config) -> dict[str, Source]:
 
 
 def open_logs(
-    run: Run, tables_folder: Path, limit: int | None = None, choose: Chooser = every_file
+    run: Run, tables_folder: Path, limit: int | None = None, choose: Chooser | None = None
 ) -> Logs:
     """With a limit, only about that many rows of the first and the last few files are read."""
-    config, data = run.config, run.config.data
+    config, data, choose = run.config, run.config.data, choose or Chooser()
     check_no_label_is_a_feature(config, input_sources(config))
     own = [*key_sources("data.drop_duplicates_by", data.drop_duplicates_by).values()]
     own += filter(None, [time_source(config)])
@@ -132,20 +140,18 @@ def open_logs(
     for name, files in table_files.items():
         wanted = columns_in([*sources, *own_sources(config, name).values()])
         requests += [ParseRequest(file, wanted) for file in files]
+    of_events = {}
     for name, files in event_files.items():
         wanted, time = columns_in(event_sources(config, name).values()), data.events[name].time
-        requests += [
+        of_events[name] = [
             ParseRequest(file, wanted, False, None, time, types, run.calendar) for file in files
         ]
+        requests += of_events[name]
     tried = try_parsing(requests, run.home, InProcess() if limit else run.workers)
     parsed = {found.file.url: found for found in tried if isinstance(found, ParsedFile)}
-    others = iter(all_parsed(tried[len(of_logs) :]))
-    tables = {name: [next(others) for _ in files] for name, files in table_files.items()}
-    events = [
-        EventStream(config, name, [next(others) for _ in files])
-        for name, files in event_files.items()
-    ]
-    every_log = choose(of_logs, tried[: len(of_logs)])
+    others = iter(tried[len(of_logs) :])
+    tables = {n: all_parsed([next(others) for _ in files]) for n, files in table_files.items()}
+    every_log = choose.logs(of_logs, tried[: len(of_logs)])
     chosen = {file.file.url: file for file in every_log}
     logs = {
         split: [chosen[file.url] for file in files if file.url in chosen]
@@ -158,6 +164,10 @@ def open_logs(
         for column in source.columns:
             if not has_column(every_log, column.name):
                 raise unknown_column(source.setting, column.name, every_log)
+    events = [
+        _open_events(config, name, own, [next(others) for _ in own], choose)
+        for name, own in of_events.items()
+    ]
     schema = find_schema(sources, every_log, tables, data)
     _check_table_order(config, schema)
     for name, found in tables.items():
@@ -176,6 +186,18 @@ def open_logs(
         events=events,
         tables_digest=_digest_of(run, table_files.values()),
     )
+
+
+def _open_events(
+    config: Config, name: str, requests: Sequence[ParseRequest], tried: Tried, choose: Chooser
+) -> EventStream:
+    stream = EventStream(config, name, [found for found in tried if isinstance(found, ParsedFile)])
+    errors = {found.url: str(found) for found in tried if isinstance(found, FileError)}
+    errors |= {file.file.url: fault for file in stream.files if (fault := stream.fault_in(file))}
+    if not any(file.parsed.rows for file in stream.files if file.file.url not in errors):
+        urls = ", ".join(request.file.url for request in requests[:3])
+        raise InputError(next(iter(errors.values()), f"data.events.{name}: no rows in {urls}."))
+    return choose.events(stream, requests, errors)
 
 
 def _check_only_labels_read_events(config: Config) -> None:

@@ -30,9 +30,15 @@ class Maturity:
 
     def final_in(self, rows: pa.Table) -> np.ndarray:
         """For each row, the number of the period in which its label becomes final."""
-        if self.first == self.last:
-            return rows["_day"].to_numpy() + self.first
-        return self.calendar.numbers_at(rows["_time"], self.minutes)
+        by_count = rows["_day"].to_numpy() + self.first
+        if not self.minutes:
+            return by_count
+        # Counting periods falls short when the clock goes forward.
+        return np.maximum(by_count, self.calendar.numbers_at(rows["_time"], self.minutes))
+
+    def all_final_in(self, period: int) -> int:
+        """The period in which the last label of this one becomes final."""
+        return self.calendar.reach(period, self.minutes)
 
 
 def maturities(config: Config) -> dict[str, Maturity]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from rankloom.config.root import Config
 from rankloom.data.parts import write_part
+from rankloom.data.periods import Calendar
 from rankloom.data.sql import query
 from rankloom.data.values import KEY_SEPARATOR, Column, joined_key
 from rankloom.errors import InputError
@@ -42,7 +43,9 @@ def prepare_table(
     rows = LogRows(parsed, config, find_schema(own.values(), files, {}, config.data))
     time = own.pop("_time", None)
     keys = list(rows.values(own).values())
-    identity = {"_key": joined_key(keys)} | ({"_time": rows.timestamps(time)} if time else {})
+    identity = {"_key": joined_key(keys)}
+    if time:  # A table may give dates, however short the period.
+        identity["_time"] = Calendar(zone=config.data.timezone).instants(rows.utc_times(time))
     if time and identity["_time"].null_count:
         place = place_of(parsed, identity["_time"].is_null().to_numpy())
         raise InputError(f"{time.setting} is missing in {place}.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from rankloom.artifacts.cache import Cache, make, result_in
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.parts import Part, Parts
 from rankloom.artifacts.run import Run
+from rankloom.config.base import minutes_in
 from rankloom.config.inputs import ITEM_SEPARATOR, lookup_keys
 from rankloom.config.root import Config, digest
 from rankloom.data import history
@@ -24,6 +26,7 @@ from rankloom.data.parts import SPLITS, read_part, write_part
 from rankloom.data.periods import MINUTE, Calendar, microseconds
 from rankloom.data.sql import query
 from rankloom.rows.columns import task_columns
+from rankloom.rows.events import first_event_column
 from rankloom.rows.history import OVERALL, RECENT, VISITS, decay_of, key_of, timeline_keys
 from rankloom.rows.labels import stacked
 from rankloom.rows.maturity import maturities
@@ -83,7 +86,14 @@ def _write_arrivals(
     config: Config, ingest: Path, sample_space: Path, part: Part, folder: Path
 ) -> None:
     columns = [*lookup_keys(config), *task_columns(config.tasks)]
-    columns += ["_day", "_time", "_line", "_user", "_item"]
+    columns += [
+        "_day",
+        "_time",
+        "_line",
+        "_user",
+        "_item",
+        *map(first_event_column, config.data.events),
+    ]
     rows = read_part(part.name, ingest, sample_space, columns=columns)
     labels, masks = stacked(rows, config.tasks)
     final_in = [maturity.final_in(rows) for maturity in maturities(config).values()]
@@ -91,8 +101,11 @@ def _write_arrivals(
     days = periods // Calendar.of(config.data).per_day
     for name, key in _timelines(config).items():
         if name == RECENT:
-            task = list(config.tasks).index(config.history.recent_task or next(iter(config.tasks)))
+            recent = config.history.recent_task or next(iter(config.tasks))
+            task = list(config.tasks).index(recent)
             found = {"_key": rows["_user"], "day": days, "_time": final_in[task] + 1, "time": times}
+            if config.history.current_visit:
+                found["acted"] = _acted_at(config, recent, rows)
             table = pa.table(found | {"line": rows["_line"], "item": rows["_item"]})
             table = table.filter(labels[:, task] > 0).drop_null()
         else:
@@ -100,6 +113,13 @@ def _write_arrivals(
             seen = pa.table(found | {"minute": times / MINUTE})
             table = history.arrivals(seen, final_in, labels, masks)
         write_part(folder / f"{name}.parquet", table)
+
+
+def _acted_at(config: Config, task: str, rows: pa.Table) -> np.ndarray:
+    """When a caller could first have known of each positive label: not before its event."""
+    shown = microseconds(rows["_time"]) + minutes_in(config.tasks[task].matures_after) * MINUTE
+    events = (rows[first_event_column(name)] for name in maturities(config)[task].events)
+    return np.max([shown, *(times.to_numpy() for times in events)], axis=0)
 
 
 def _roll_day(
@@ -136,7 +156,8 @@ def _roll_timeline(
     write_part(folder / name / "pending.parquet", added.filter(~is_due))
     added, sums = added.filter(is_due), history.sum_names(len(config.tasks))
     if name == RECENT:
-        changes = history.roll_items(state, added, config.history.recent_items, ITEM_SEPARATOR)
+        length = config.history.recent_items
+        changes = history.roll_items(state, added, length, ITEM_SEPARATOR, decay)
     elif name == OVERALL:
         counted = _with_days(added, decay.calendar)
         changes = history.roll_sums(state, counted, [*sums, "days"], decay)

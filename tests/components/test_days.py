@@ -13,6 +13,7 @@ from rankloom.artifacts.ledger import Ledger
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
 from rankloom.config.loading import load_config
+from rankloom.data.periods import Period
 from rankloom.errors import InputError
 from tests import logs
 
@@ -26,7 +27,7 @@ def folder(tmp_path):
 
 
 def january(day):
-    return datetime.date(2026, 1, day)
+    return Period.at(datetime.date(2026, 1, day))
 
 
 def ingest(folder, *overrides, date=None):
@@ -35,7 +36,7 @@ def ingest(folder, *overrides, date=None):
 
 
 def quarantined(summary):
-    return [day.day for day in summary.quarantined]
+    return [day.start.day for day in summary.quarantined]
 
 
 def bots(rows):
@@ -68,7 +69,7 @@ def test_a_bad_day_is_quarantined_wherever_it_falls(folder, check):
     summary = ingest(folder, date=8)
     assert (quarantined(summary), summary.held_day) == ([1, 4, 8], january(8))
     assert all(check in reason for reason in summary.quarantined.values())
-    assert [day.day for day in summary.all_days] == [2, 3, 5, 6, 7]
+    assert [day.start.day for day in summary.all_days] == [2, 3, 5, 6, 7]
 
 
 def test_a_day_is_checked_again_when_its_files_change(folder):
@@ -144,8 +145,8 @@ def test_an_accepted_day_stays_so_and_vouches_for_the_next_like_it(folder):
 def test_rows_dated_2099_are_no_days(folder, rows):
     logs.save_day(folder, 6, logs.day(6)[:rows].assign(time="2099-01-01 00:00:00"))
     summary = ingest(folder, "data.window_days=4")
-    assert [day.day for day in summary.all_days] == [2, 3, 4, 5]
-    assert list(summary.quarantined) == [datetime.date(2099, 1, 1)]
+    assert [day.start.day for day in summary.all_days] == [2, 3, 4, 5]
+    assert list(summary.quarantined) == [Period.parse("2099-01-01")]
 
 
 def test_a_delayed_label_is_checked_once_it_is_mature(folder):
@@ -204,7 +205,7 @@ def test_a_damaged_file_stops_one_night_and_is_then_left_out(folder, monkeypatch
     ingest(folder)
     monkeypatch.setattr(Store, "versions", Mock(return_value=[1]))
     (folder / "log_03.csv").write_bytes(b"\xff\xfe\x00")
-    with pytest.raises(InputError, match="later nights leave out 2026-01-03"):
+    with pytest.raises(InputError, match="later runs leave out 2026-01-03"):
         ingest(folder)
     assert "log_03.csv" in ingest(folder).quarantined[january(3)]
     logs.save_day(folder, 3)

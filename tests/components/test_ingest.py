@@ -23,7 +23,7 @@ def folder(tmp_path):
 
 
 def january(day):
-    return datetime.date(2026, 1, day)
+    return Period.at(datetime.date(2026, 1, day))
 
 
 def ingest(folder, *overrides, **options):
@@ -32,7 +32,7 @@ def ingest(folder, *overrides, **options):
 
 
 def days_of(summary):
-    return [[day.day for day in days] for days in summary.days.values()]
+    return [[day.start.day for day in days] for days in summary.days.values()]
 
 
 def test_the_last_days_are_held_out(folder):
@@ -219,7 +219,7 @@ def test_a_delayed_task_never_learns_the_day_that_judges_it(folder, others, spli
     trained = [read_chunk(chunk) for chunk in list_chunks(folders["features"] / "train")]
     for task, last in enumerate([splits[0][-1], min(splits[0][-1], 3)]):
         days = np.concatenate([rows["days"][rows["masks"][:, task] > 0] for rows in trained])
-        assert Period.numbered(days.max()) == january(last)
+        assert days.max() == january(last).number
 
 
 @pytest.mark.parametrize("total", ["mean", "sum", None])

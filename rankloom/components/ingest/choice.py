@@ -1,4 +1,4 @@
-"""Chooses the log files that a run needs, so that the others cannot stop it."""
+"""Chooses the log and event files that a run needs, so that the others cannot stop it."""
 
 import contextlib
 import json
@@ -17,6 +17,8 @@ from rankloom.data.files import write_whole
 from rankloom.data.periods import Period
 from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile, all_parsed
+from rankloom.rows.events import EventStream
+from rankloom.rows.logs import Chooser, Tried
 from rankloom.rows.parse import Parsed, ParseRequest, parse_file
 
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_./]|/\w+=)?(\d\d)(?:[-_./]|/\w+=)?(\d\d)")
@@ -27,7 +29,7 @@ MAIN_SHARE = 0.1
 
 
 @dataclass
-class FileChoice:
+class FileChoice(Chooser):
     """A file that cannot be read stops a run that needs it, once. From then on its days are in
     quarantine, and it stops only a run whose newest day is among them."""
 
@@ -42,10 +44,10 @@ class FileChoice:
     unreadable: dict[Period, str] = field(default_factory=dict)
     """The days that are left out for their files' sake."""
     notes: list[str] = field(default_factory=list)
+    window: Window | None = None
+    """As far as the log files tell it."""
 
-    def __call__(
-        self, requests: Sequence[ParseRequest], tried: Sequence[ParsedFile | FileError]
-    ) -> list[ParsedFile]:
+    def logs(self, requests: Sequence[ParseRequest], tried: Tried) -> list[ParsedFile]:
         data, self.urls = self.run.config.data, {request.file.url for request in requests}
         errors = {found.url: str(found) for found in tried if isinstance(found, FileError)}
         errors |= self.errors
@@ -56,10 +58,11 @@ class FileChoice:
                 raise InputError(next(iter(errors.values())))
             return all_parsed(tried)
         rows: Counter[int] = sum(map(Counter, dated.values()), Counter())
-        window, file_days = Window.of(rows, data, self.run.date), _FileDays(self.run, dated)
+        window = self.window = Window.of(rows, data, self.run.date)
+        file_days = _FileDays(self.run, {url: _main_days(days) for url, days in dated.items()})
         # Rows that the filter drops may be the newest, and the window then starts earlier.
         wide = replace(window, first=-float("inf")) if data.where and window.is_open else window
-        chosen, needed, self.notes = [], {}, []
+        chosen, needed, self.notes, self.unreadable = [], {}, [], {}
         for request in requests:
             url = request.file.url
             is_empty = url in parsed and not parsed[url].parsed.rows
@@ -81,6 +84,29 @@ class FileChoice:
             window.require_last(rows)
         return chosen
 
+    def events(
+        self, stream: EventStream, requests: Sequence[ParseRequest], errors: Mapping[str, str]
+    ) -> EventStream:
+        """The days of an event file are those whose impressions its events may belong to."""
+        if not (window := self.window):
+            return super().events(stream, requests, errors)
+        file_days = _FileDays(self.run, _event_days(stream.files))
+        stream = replace(stream, files=[f for f in stream.files if f.file.url not in errors])
+        # A short period's newest file may well be caught while it is being written.
+        may_wait = bool(errors) and self.run.calendar.per_day > 1 and self.is_live
+        last = stream.known_to(window.last) if may_wait else window.last
+        needed, later = {}, []
+        for request in (request for request in requests if request.file.url in errors):
+            url, days = request.file.url, file_days.guess(request)
+            later += [day for day in days if day > last]
+            shown = {n for d in days if d <= last for n in range(stream.reach_back(d), d + 1)}
+            if days and not any(day in window for day in shown):
+                self.notes.append(f"Not needed, and passed over: {errors[url]}")
+            else:
+                needed[url] = sorted(shown)
+        self._quarantine(needed, errors, window)
+        return replace(stream, unread_from=min(later, default=None))
+
     def _quarantine(
         self, needed: Mapping[str, list[int]], errors: Mapping[str, str], window: Window
     ) -> None:
@@ -93,7 +119,7 @@ class FileChoice:
         }
         # A day keeps its mark until a run gets through with all of its files.
         self.ledger.unreadable = reported | found
-        self.unreadable = found
+        self.unreadable |= found
         for url, days in needed.items():
             dates = [window.calendar.numbered(day) for day in days if day in window]
             if not (self.is_live and dates):
@@ -106,31 +132,32 @@ class FileChoice:
 class _FileDays:
     """Tells the days of a file whose rows cannot tell them."""
 
-    def __init__(self, run: Run, dated: Mapping[str, Mapping[int, int]]) -> None:
+    def __init__(self, run: Run, dated: Mapping[str, list[int]]) -> None:
         self._root, self._dated, self._calendar = run.data_root, dated, run.calendar
         path, self._remembered = run.home / f"file_days_{digest(run.calendar)}.json", {}
         with contextlib.suppress(OSError, ValueError):
             self._remembered = dict(json.loads(path.read_bytes()))
-        known = self._remembered | {url: _main_days(days) for url, days in dated.items()}
+        known = self._remembered | dict(dated)
         if known != self._remembered:
             write_whole(path, json.dumps(known))
 
     def guess(self, request: ParseRequest) -> list[int]:
         """From the date in its name, else its first rows, else what it held before. The other
         files show how far a file's rows reach from there. Empty if nothing tells."""
-        url = request.file.url
+        if (url := request.file.url) in self._dated:
+            return self._dated[url]
         start = named = self._named_day(url)
         anchors = {other: self._named_day(other) for other in self._dated}
         if not (named and any(anchors.values())):
             start = _first_day(request) or named
-            anchors = {other: min(_main_days(days)) for other, days in self._dated.items()}
+            anchors = {other: min(days) for other, days in self._dated.items()}
         if start is None:
             return self._remembered.get(url, [])
         offsets = {
             day - anchor
             for other, anchor in anchors.items()
             if anchor is not None
-            for day in _main_days(self._dated[other])
+            for day in self._dated[other]
         }
         return sorted({start + offset for offset in offsets} | {*self._remembered.get(url, [])})
 
@@ -155,6 +182,19 @@ def _first_day(request: ParseRequest) -> int | None:
             if days := Parsed.load(Path(folder)).days:
                 return min(_main_days(days))
     return None
+
+
+def _event_days(files: Sequence[ParsedFile]) -> dict[str, list[int]]:
+    """By file, the days of whose events it has a good share, however quiet they are."""
+    dated = {file.file.url: file.parsed.days for file in files if file.parsed.days}
+    totals: Counter[int] = Counter()
+    for days in dated.values():
+        totals.update(days)
+    return {
+        url: sorted(day for day, n in days.items() if n >= MAIN_SHARE * totals[day])
+        or _main_days(days)
+        for url, days in dated.items()
+    }
 
 
 def _main_days(rows: Mapping[int, int]) -> list[int]:

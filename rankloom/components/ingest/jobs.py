@@ -28,7 +28,7 @@ from rankloom.data.periods import microseconds
 from rankloom.data.values import KEY_SEPARATOR, Column
 from rankloom.errors import FileError, InputError
 from rankloom.rows.columns import is_shown, only_shown
-from rankloom.rows.events import impressions, with_outcomes
+from rankloom.rows.events import first_event_column, impressions, with_outcomes
 from rankloom.rows.labels import label_rows
 from rankloom.rows.log_rows import LogRows, Piece, read_pieces
 from rankloom.rows.logs import split_sources
@@ -123,7 +123,9 @@ def build(job: Job, folder: Path) -> Built:
         days = pc.coalesce(job.straddling["day"].take(match_rows(job.straddling, lists)), days)
     inside = np.isin(days.to_numpy(), job.days)
     rows, days = rows.filtered(inside), days.filter(inside)
-    table = pa.table(rows.ingested() | {"_time": rows.time, "_day": days})
+    firsts = map(first_event_column, config.data.events if config.history.current_visit else ())
+    times = {"_time": rows.time, "_day": days} | {name: rows.parsed[name] for name in firsts}
+    table = pa.table(rows.ingested() | times)
     write_part(folder / f"{SHOWN}.parquet", shown := only_shown(table))
     if len(shown) < len(table):
         write_part(folder / f"{UNSHOWN}.parquet", table.filter(~is_shown(table)))

@@ -39,7 +39,7 @@ def note_normal(config: Config, ledger: Ledger, data: IngestSummary) -> None:
     normals = {day: ledger.days[day].normal for day in data.all_days}
     data.normal_since = normals[data.last_day].since
     data.has_new_pattern = len({normal.pattern_since for normal in normals.values()}) > 1
-    for task, judged in judged_days(config, data.days).items():
+    for task, judged in judged_days(config, data).items():
         since = {day: normal.labels_since.get(task) for day, normal in normals.items()}
         outdated = [day for day in since if judged and since[day] != since[judged[-1]]]
         # Until a day of the new pattern is a training day, the old ones are all there is.

@@ -51,6 +51,9 @@ class Passes:
         self.events: dict[str, EventCounts] = {}
         settings = digest(Identity.of(run).parts, logs.schema.tables, logs.schema.types)
         self._jobs = []
+        self._file_days = {
+            file.file.url: file.parsed.days or {} for own in logs.files.values() for file in own
+        }
         for split, files in logs.files.items():
             pieces = pieces_of(files, run.calendar.per_day)
             if not run.config.data.drop_duplicates_by:  # There, the files' order decides.
@@ -76,7 +79,7 @@ class Passes:
         straddling, work, entries = None, [], []
         if self._run.config.lists:
             straddling = keys.straddling_lists([one.folder / "lists.parquet" for one in surveys])
-        waits = {task: maturity.last for task, maturity in maturities(self._run.config).items()}
+        waits = maturities(self._run.config)
         for one in surveys:
             first, last, own = min(one.found), max(one.found), straddling
             days = set(one.found)
@@ -87,13 +90,15 @@ class Passes:
             job = replace(
                 one.job,
                 days=tuple(sorted(day for day in days if day in window)),
-                known_to={task: min(day, last + waits[task]) for task, day in known_to.items()},
+                known_to={
+                    task: min(n, waits[task].all_final_in(last)) for task, n in known_to.items()
+                },
                 repeats=self._repeats_of(one.job),
                 straddling=own,
             )
-            events = [self._events_of(stream, first, last, window) for stream in self._logs.events]
+            events = [self._events_of(stream, one, window) for stream in self._logs.events]
             lists = None if own is None else own.select(["_key", "day"]).to_pydict()
-            inputs = job.key, job.days, job.known_to, _digest(job.repeats), lists, events
+            inputs = one.version, job.days, job.known_to, _digest(job.repeats), lists, events
             work.append(job)
             entries.append(self._cache.entry("rows", *inputs))
         entries = self._without_outdated(entries)
@@ -105,18 +110,27 @@ class Passes:
                 work[number] = replace(job, outcomes={**job.outcomes, stream.name: own})
         return self._fill(jobs.build, work, entries)
 
-    def _events_of(self, stream: EventStream, first: int, last: int, window: Window) -> object:
+    def _events_of(self, stream: EventStream, own: Survey, window: Window) -> object:
         """What decides a job's events: their files, and the impressions that compete for them."""
-        until = last + stream.reach if window.is_open else min(last + stream.reach, window.last)
+        # Not a range: one late row must not tie the job to every period since.
+        days = {n for day in own.found for n in range(day, stream.reach(day) + 1)}
+        days = days if window.is_open else {day for day in days if day <= window.last}
+        files = [f.folder.name for f in stream.files if not days.isdisjoint(f.parsed.days or ())]
         rivals = [
-            (one.version, _digest(self._repeats_of(one.job))) for one in self._near(first, until)
+            (one.version, _digest(self._repeats_of(one.job)))
+            for one, shown in zip(self.surveys, self._shown_in, strict=True)
+            if not days.isdisjoint(shown)
         ]
-        return [file.folder.name for file in stream.between(first, until)], rivals, until
+        return files, rivals, max(days, default=None)
 
     def _attribute(self, stream: EventStream, first: int, window: Window) -> pa.Table:
-        last = max(day for one in self.surveys for day in one.found) + stream.reach
-        last = last if window.is_open else window.last
-        near = self._near(first - stream.reach, last)
+        last = stream.reach(max(day for one in self.surveys for day in one.found))
+        last, earliest = last if window.is_open else window.last, stream.reach_back(first)
+        near = [
+            one
+            for one, shown in zip(self.surveys, self._shown_in, strict=True)
+            if any(earliest <= day <= last for day in shown)
+        ] or self.surveys[:1]
         shown = [one.folder / "impressions" / stream.name for one in near]
         found = stream.attribute(shown, self._repeats, first, last)
         since = self._run.calendar.numbered(first)
@@ -125,9 +139,13 @@ class Passes:
         )
         return found.outcomes
 
-    def _near(self, first: int, last: int) -> list[Survey]:
-        surveys = (one for one in self.surveys if one.found)
-        return [one for one in surveys if min(one.found) <= last and max(one.found) >= first]
+    @functools.cached_property
+    def _shown_in(self) -> list[set[int]]:
+        """Each survey's periods, with those of the rows that the filter drops."""
+        return [
+            set(one.found).union(*(self._file_days[piece.url] for piece in one.job.pieces))
+            for one in self.surveys
+        ]
 
     @functools.cached_property
     def _repeats(self) -> pa.Table:

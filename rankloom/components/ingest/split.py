@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.config.data import Data, Split
 from rankloom.config.root import Config
 from rankloom.data.parts import SPLITS
@@ -51,12 +52,12 @@ class Window:
             )
 
 
-def judged_days(config: Config, days: Mapping[str, Collection[Period]]) -> dict[str, list[Period]]:
+def judged_days(config: Config, data: IngestSummary) -> dict[str, list[Period]]:
     """For each task, the test periods whose labels are final, or else the newest that are."""
-    every, judged = sorted({day for found in days.values() for day in found}), {}
+    days, every, judged = data.days, data.all_days, {}
     is_daily = Calendar.of(config.data).per_day == 1
     for name, maturity in maturities(config).items():
-        mature = [day for day in every if every[-1].since(day) >= maturity.first]
+        mature = [day for day in every if day.number + maturity.first <= data.known_to[name]]
         in_test = [day for day in mature if day in days["test"]]
         count = (config.data.split.test_days or 1) if is_daily else len(days["test"])
         # A few short periods may be too little to judge by.
@@ -65,7 +66,9 @@ def judged_days(config: Config, days: Mapping[str, Collection[Period]]) -> dict[
     return judged
 
 
-def split_periods(config: Config, rows: Mapping[int, int]) -> dict[int, str]:
+def split_periods(
+    config: Config, rows: Mapping[int, int], known_to: Mapping[str, int]
+) -> dict[int, str]:
     """The split of each period, given its rows. Named files are dealt with before this."""
     settings, calendar, days = config.data.split, Calendar.of(config.data), sorted(rows)
     enough = min(ENOUGH_ROWS, LARGEST_SHARE * sum(rows.values()))
@@ -78,17 +81,18 @@ def split_periods(config: Config, rows: Mapping[int, int]) -> dict[int, str]:
         return int(np.searchsorted(np.cumsum([rows[day] for day in reversed(among)]), enough)) + 1
 
     # Periods that are too young for every task can neither validate nor test.
-    delay = min(maturity.first for maturity in maturities(config).values())
-    young = sum(day + delay > days[-1] for day in days)
+    mature = max(known_to[name] - maturity.first for name, maturity in maturities(config).items())
+    young = sum(day > mature for day in days)
     test = 0 if settings.test else held_out(days[: len(days) - young], settings.test_days)
     test += young if test and (test <= young or calendar.per_day > 1) else 0
     earlier = days[: max(len(days) - test, 0)]
     validation = 0 if settings.validation else held_out(earlier, settings.validation_days)
     if (train := len(days) - validation - test) < 1:
+        waiting = f" The labels of {young} are not final yet." * bool(young)
         raise InputError(
             f"data.split: the train split is empty. The logs have {len(days)} {calendar.unit}(s) "
-            f"to use, and {validation + test} are held out. Add days, hold out fewer, or remove "
-            "data.time to split by hash."
+            f"to use, and {validation + test} are held out.{waiting} Add days, hold out fewer, or "
+            "remove data.time to split by hash."
         )
     splits = ["train"] * train + ["validation"] * validation + ["test"] * test
     return dict(zip(days, splits, strict=True))

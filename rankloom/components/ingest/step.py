@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from rankloom.artifacts.cache import Cache
 from rankloom.artifacts.holds import held_back
 from rankloom.artifacts.identity import Identity
@@ -23,6 +25,7 @@ from rankloom.components.ingest.screening.profile import watched_columns
 from rankloom.components.ingest.screening.profiles import Profiles
 from rankloom.components.ingest.screening.statuses import Screening
 from rankloom.components.ingest.split import Window, judged_days, split_periods
+from rankloom.config.data import DAY
 from rankloom.config.root import digest
 from rankloom.data.files import link
 from rankloom.data.parts import SPLITS, UNSHOWN
@@ -84,7 +87,7 @@ def _try_ingest(run: Run, output: Path, choice: FileChoice, files_digest: str) -
     summary.note_missing_days(run.config.data.exclude_days, run.calendar.unit)
     summary.data_digest, summary.tables_digest = files_digest, logs.tables_digest
     summary.rows_digest = summary.rows_digest or files_digest
-    summary.judged_days = judged_days(run.config, summary.days)
+    summary.judged_days = judged_days(run.config, summary)
     summary.save(output)
     logs.schema.save(output)
     Originals.of([f for files in logs.files.values() for f in files], logs.columns).save(output)
@@ -118,7 +121,9 @@ def _by_day(
 ) -> IngestSummary:
     config, ledger, calendar = run.config, choice.ledger, run.calendar
     window = _window(run, passes)
-    known_to = _known_to(run, logs, window.last)
+    newest = max([window.last, *(d for one in passes.surveys for d in one.found if d in window)])
+    events_to = {stream.name: stream.known_to(newest) for stream in logs.events}
+    known_to = _known_to(run, events_to, window.last)
     if not (built := passes.build(window, known_to)):
         raise InputError("data.exclude_days: no day of the window is left.")
     profiles = Profiles(run, built, cache)
@@ -135,7 +140,8 @@ def _by_day(
 
     free = {day for one in built if not one.job.named_split for day in one.found.days}
     sizes = {day.number: own.shown for day, own in totals.items() if day.number in free}
-    splits = _splits(run, ledger, sizes, quarantined)
+    known_to = _known_to(run, events_to, max(accepted, default=window.last))
+    splits = _splits(run, ledger, sizes, quarantined, known_to)
     counts = _write_parts(run, cache, built, splits, accepted.keys(), output)
     counts.left_out["quarantine"] = sum(totals[d].rows for d in quarantined if d in totals)
     summary = _summary(logs, sum((one.found.counts for one in built), counts))
@@ -147,7 +153,7 @@ def _by_day(
         *([own.labels for own in accepted.values()] if logs.events else []),
     )
     summary.quarantined, summary.checks, summary.events = quarantined, checks, passes.events
-    summary.known_to = _known_to(run, logs, max(accepted))
+    summary.known_to = known_to
     summary.held_day = held_day(run, ledger, summary)
     note_normal(config, ledger, summary)
     return summary
@@ -157,31 +163,38 @@ def _window(run: Run, passes: Passes) -> Window:
     if not (found := sum((one.found for one in passes.surveys), Counter())):
         raise InputError("data.where: no row passes the filter.")
     calendar, period = run.calendar, run.config.data.period
-    if calendar.per_day > 1 and len(found) > 1 and not any(d % calendar.per_day for d in found):
-        raise InputError(f"data.period is {period}, but data.time gives only dates.")
+    if calendar.per_day > 1 and len(found) > 1:
+        ends = calendar.start_minutes(np.array(list(found)) + 1)
+        starts = calendar.start_minutes(np.array(list(found)))
+        if ((starts - 1) // DAY < (ends - 1) // DAY).all():  # Each holds a midnight in UTC.
+            raise InputError(f"data.period is {period}, but data.time gives only dates.")
     window = Window.of(found, run.config.data, run.date)
     window.require_last(found)
     return window
 
 
-def _known_to(run: Run, logs: Logs, last: int) -> dict[str, int]:
+def _known_to(run: Run, events_to: Mapping[str, int], last: int) -> dict[str, int]:
     """By task, the last period whose outcomes are in. Events that are late are waited for."""
-    newest = {stream.name: stream.newest for stream in logs.events}
     return {
-        task: min([last, *(day for name in maturity.events if (day := newest[name]) is not None)])
+        task: min([last, *(events_to[name] for name in maturity.events)])
         for task, maturity in maturities(run.config).items()
     }
 
 
 def _splits(
-    run: Run, ledger: Ledger, sizes: Mapping[int, int], quarantined: Mapping[Period, str]
+    run: Run,
+    ledger: Ledger,
+    sizes: Mapping[int, int],
+    quarantined: Mapping[Period, str],
+    known_to: Mapping[str, int],
 ) -> dict[int, str]:
     left_out = {day.number: sizes.get(day.number, 1) for day in quarantined}
     try:
-        return split_periods(run.config, {d: n for d, n in sizes.items() if d not in left_out})
+        usable = {day: rows for day, rows in sizes.items() if day not in left_out}
+        return split_periods(run.config, usable, known_to)
     except InputError:
         # With the periods in quarantine there would have been enough, unless this raises too.
-        split_periods(run.config, left_out | dict(sizes))
+        split_periods(run.config, left_out | dict(sizes), known_to)
         cause = f"Too few {run.calendar.unit}s are left to train."
         raise held_back(run, ledger, list(quarantined), cause) from None
 

@@ -72,9 +72,10 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
             )
         low, high = min(tally.low for tally in space), max(tally.high for tally in space)
         if low == high:
+            advice = (f" Check data.events.{n}: its key, time and within." for n in maturity.events)
             raise InputError(
                 f"tasks.{name}: the label is {low:g} on all {count(space):,} training rows of its "
-                "space, so there is nothing to learn."
+                f"space, so there is nothing to learn.{''.join(sorted(advice))}"
             )
     summary.save(output)
     Parts(parts=parts).save(output)
@@ -83,7 +84,10 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
 
 def _job(config: Config, data: IngestSummary, part: Part) -> _Job:
     last, waits = max(part.days, default=0), maturities(config)
-    known_to = {task: min(day, last + waits[task].last) for task, day in data.known_to.items()}
+    last += Calendar.of(config.data).per_day * bool(config.lists)  # A list may outlast its period.
+    known_to = {
+        task: min(day, waits[task].all_final_in(last)) for task, day in data.known_to.items()
+    }
     # A regression's labels from before a lasting change may be in other units.
     outdated = {
         task: own

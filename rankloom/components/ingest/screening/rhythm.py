@@ -9,12 +9,10 @@ import numpy as np
 from rankloom.components.ingest.screening.checks import ERRORS, DayChecks, Days, Fault, spread
 from rankloom.components.ingest.screening.profile import DayTotals
 from rankloom.config.root import Config
-from rankloom.data.periods import MINUTE, STRAY_VOLUME, Calendar, Period
+from rankloom.data.periods import MINUTE, STRAY_VOLUME, Calendar, Period, longest_quiet
 
 DAYS_COMPARED = 14
 NEIGHBOURS = 3
-QUIET_ROWS, QUIET_SHARE = 10, 0.02
-"""A period's end may be this many rows' time, and this share of it, quieter than others' were."""
 _FOLLOW_THE_CLOCK = ("label_rate", "drift", "schema")
 
 
@@ -49,8 +47,8 @@ class Rhythm:
         if day == self._calendar.current():
             yield Fault("unfinished", "it is not over yet", can_last=False)
         elif len(earlier) > 1:
-            margin = day.minutes * (QUIET_SHARE + QUIET_ROWS / self._totals[day].rows)
-            bound = 2 * max(map(self._quiet_end, earlier)) + margin
+            usual = map(self._quiet_end, earlier)
+            bound = longest_quiet(usual, self._totals[day].rows, day.minutes)
             if (quiet := self._quiet_end(day)) > bound:
                 detail = f"its rows stop {quiet:,.0f} minutes before its end; bound {bound:,.0f}"
                 yield Fault("unfinished", detail, can_last=False)

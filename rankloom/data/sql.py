@@ -5,6 +5,7 @@ import glob
 import json
 import re
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ from rankloom.errors import InputError
 
 _NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _MEMORY_LIMIT = "700MB"
+_idle: list[duckdb.DuckDBPyConnection] = []
+"""Opening a database takes longer than reading a small file, so each is used again."""
 _CLOCKS = {
     "now",
     "today",
@@ -76,11 +79,18 @@ def query(sql: str, **tables: pa.Table) -> pa.Table:
 @contextmanager
 def file_connection() -> Iterator[duckdb.DuckDBPyConnection]:
     """For our own queries over files. What outgrows the memory limit spills to disk."""
-    with tempfile.TemporaryDirectory(prefix="rankloom-") as spill:
-        settings: dict = {**_NO_EXTENSIONS, "temp_directory": spill, "memory_limit": _MEMORY_LIMIT}
-        with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            yield connection
+    try:
+        database = _idle.pop()
+    except IndexError:
+        # DuckDB makes the folder when it first spills, and removes it as the database closes.
+        spill = str(Path(tempfile.gettempdir(), f"rankloom-{uuid.uuid4().hex}"))
+        settings: dict = {"temp_directory": spill, "memory_limit": _MEMORY_LIMIT}
+        database = duckdb.connect(config=settings | _NO_EXTENSIONS)
+        database.execute("SET enable_external_file_cache = false")
+    with database.cursor() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        yield connection
+    _idle.append(database)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ SMOOTHING = 20
 """Rows at the overall mean that are added to each token's own."""
 FEW_TOKENS = 100
 SURGE_ODDS = 8
+NEW_ROWS, NEW_ODDS = 5 * SMOOTHING, 4
 SURGE_EVIDENCE = 10
 """A log likelihood ratio. Chance gives it to about one token in 100,000."""
 
@@ -65,7 +66,12 @@ def compare_days(day: Profile, others: Sequence[Profile], columns: int) -> Patte
     parts = centred * (known_totals - known * (by_column(known_totals) / count)[own.columns])
     has_many = np.bincount(own.columns, minlength=columns)[:, None] > FEW_TOKENS
 
-    surging = _surging(own.labelled, own.totals, expected)
+    # A new item may be a hit. It stands out only if it is far beyond the best of other days.
+    best = np.max([_best_rates(other, overall, columns) for other in others], axis=0)
+    is_plausible = (labelled < NEW_ROWS) & ~_has_leapt(
+        own.totals / np.maximum(own.labelled, 1), best[own.columns], NEW_ODDS
+    )
+    surging = _surging(own.labelled, own.totals, expected) * ~is_plausible
     return Pattern(
         distance=1 - np.bincount(own.columns, shares, columns),
         correlation=by_column(parts) / scale,
@@ -102,5 +108,17 @@ def _surging(rows: np.ndarray, positives: np.ndarray, expected: np.ndarray) -> n
     """Means something for binary tasks only."""
     rate, expected = np.clip(positives / np.maximum(rows, 1), 0, 1), np.clip(expected, 1e-6, 0.999)
     evidence = rows * (rel_entr(rate, expected) + rel_entr(1 - rate, 1 - expected))
-    has_leapt = rate * (1 - expected) > SURGE_ODDS * expected * (1 - rate)
+    has_leapt = _has_leapt(rate, expected, SURGE_ODDS)
     return np.where(has_leapt & (evidence > SURGE_EVIDENCE), positives - rows * expected, 0)
+
+
+def _has_leapt(rate: np.ndarray, before: np.ndarray, odds: float) -> np.ndarray:
+    return rate * (1 - before) > odds * before * (1 - rate)
+
+
+def _best_rates(day: Profile, overall: np.ndarray, columns: int) -> np.ndarray:
+    """[columns, tasks]: the highest smoothed rate of any token."""
+    tokens, best = day.tokens, np.zeros([columns, len(overall)])
+    rates = (tokens.totals + SMOOTHING * overall) / (tokens.labelled + SMOOTHING)
+    np.maximum.at(best, tokens.columns, rates)
+    return best

@@ -91,7 +91,7 @@ class Period:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: type, __: GetCoreSchemaHandler) -> CoreSchema:
-        as_text = core_schema.plain_serializer_function_ser_schema(cls.stored, when_used="json")
+        as_text = core_schema.plain_serializer_function_ser_schema(cls.stored)
         return core_schema.no_info_plain_validator_function(cls.parse, serialization=as_text)
 
 

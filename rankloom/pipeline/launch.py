@@ -32,8 +32,7 @@ def launch(run: Run, orchestrate: Orchestrator) -> Outcome:
         outcome = recorded(
             run, lambda folders: _up_to_date(run) or _finish(run, orchestrate, folders)
         )
-        keep_fresh(run, outcome)
-        return outcome
+        return keep_fresh(run, outcome)
 
 
 def launch_refresh(run: Run) -> Outcome:
@@ -42,7 +41,7 @@ def launch_refresh(run: Run) -> Outcome:
         return recorded(own, functools.partial(roll_forward, own))
 
 
-def keep_fresh(run: Run, outcome: Outcome) -> None:
+def keep_fresh(run: Run, outcome: Outcome) -> Outcome:
     """Refreshes the live model if a run has left it with older history than there is.
 
     Either the new weights were refused, or they were trained while refreshes went on.
@@ -50,19 +49,20 @@ def keep_fresh(run: Run, outcome: Outcome) -> None:
     store = Store(run.serving_folder)
     live = store.live()
     if not live or live.format_version < FORMAT_VERSION:
-        return
+        return outcome
     if outcome.status == "pushed":
         before = store.before(live.version)
         if not (before and before.refreshed_from and live.data.is_older_than(before.data)):
-            return
+            return outcome
         run = run.model_copy(update={"date": before.data.last_day})
     elif not (outcome.is_about_weights and follows_the_logs(live.config)):
-        return
+        return outcome
     say("The live model gets the newest history all the same.", "bold")
     try:
         launch_refresh(run)
     except (InputError, RunError) as error:
         say(f"It could not be refreshed: {error}", "yellow")
+    return outcome.model_copy(update={"version": store.live_version()})
 
 
 def _up_to_date(run: Run) -> Outcome | None:

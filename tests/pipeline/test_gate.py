@@ -16,7 +16,7 @@ from rankloom.components.evaluate.checks.order import check_direction
 from rankloom.components.evaluate.checks.ranking import check_gains
 from rankloom.components.evaluate.tables import sudden_changes
 from rankloom.config.loading import parse_config
-from rankloom.data.periods import Period
+from rankloom.data.periods import Calendar, Period
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.ranking import RankingMetrics
 from rankloom.metrics.tasks import TaskMetrics
@@ -123,7 +123,7 @@ def test_a_dated_tables_newest_rows_are_compared_with_its_earlier_days():
     ]
     days[-1]["id:kind"] = np.roll(keys, 1)
     table = pa.Table.from_pandas(pd.concat(days), preserve_index=False)
-    changes = sudden_changes(table, Period(2026, 1, 5))
+    changes = sudden_changes(table, Period.parse("2026-01-05"), Calendar())
     assert changes["id:kind"] == (1, 0)
     assert changes["number:stock"] == pytest.approx((0.8, 0.8), abs=0.1)
 

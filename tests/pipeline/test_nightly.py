@@ -95,7 +95,7 @@ def test_a_new_day_warm_starts_and_can_be_rolled_back(folder):
     assert logs.train(folder, date=datetime.date(2026, 1, 6)).status == "withdrawn"
     assert logs.train(folder).version == 3
     assert start_of(folder, 3) == "warm start from version 1"
-    assert list(store(folder).live().data.quarantined) == [datetime.date(2026, 1, 6)]
+    assert list(map(str, store(folder).live().data.quarantined)) == ["2026-01-06"]
 
 
 @pytest.mark.parametrize("spoilt", ["restart", "warm start"])
@@ -129,7 +129,7 @@ def test_a_bad_day_is_held_back_and_never_served(folder):
     assert list(failed(folder)) == ["collapse"]
     logs.save_day(folder, 7)
     assert logs.train(folder).version == 2
-    assert [day.day for day in store(folder).live().data.all_days] == [1, 2, 3, 4, 5, 7]
+    assert [day.start.day for day in store(folder).live().data.all_days] == [1, 2, 3, 4, 5, 7]
 
     # The command in the message works as it stands, and a lost work folder forgets nothing.
     (folder / "work/pipelines/toy/ledger.json").unlink()
@@ -262,7 +262,7 @@ def test_the_final_pass_is_served_and_the_judged_model_gates(folder):
     assert store(folder).versions() == [2, 3]
     assert len(list(folder.glob("work/pipelines/toy/steps/*/*"))) == 8
     assert len(list(folder.glob("work/pipelines/toy/parsed/*"))) == 8
-    assert max(TrainSummary.load(version / STATE).days) == datetime.date(2026, 1, 5)
+    assert str(max(TrainSummary.load(version / STATE).days)) == "2026-01-05"
     served = api.Model(version).score(logs.day(8))
     shutil.copytree(version / JUDGED, version, dirs_exist_ok=True)
     assert not np.allclose(served.click, api.Model(version).score(logs.day(8)).click, atol=1e-3)

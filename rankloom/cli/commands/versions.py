@@ -97,7 +97,8 @@ def accept(store: "Store", home: Path, period: str) -> None:
     from rankloom.data.periods import Calendar
 
     live = store.live()
-    named = Calendar(1, live.config.data.timezone if live else "UTC").named(period, "PERIOD")
+    calendar = Calendar(1, live.config.data.timezone if live else "UTC")
+    named = calendar.named(period.partition("/")[0], "PERIOD")  # JSON has the length after a slash.
     if not home.is_dir():
         raise InputError(f"There are no runs in {home}. Give the --workdir that the runs use.")
     with one_writer_at_a_time(home):

@@ -250,7 +250,11 @@ class DayChecks:
     ) -> Iterator[Fault]:
         """A column that is suddenly written after the outcome gives the label away."""
         before = np.median([u.explained[:, number] for u in usual], 0).clip(min=0)
-        bounds = np.maximum(before + LEAK_JUMP, LEAK_FACTOR * before)
+        # One hit among an hour's few items explains a good deal.
+        names = self._config.data.user, self._config.data.item
+        jumps = LEAK_JUMP * np.array([1 + (column.name in names) for column in self._watched])
+        bounds = np.maximum(before + jumps, LEAK_FACTOR * before)
+        bounds += ERRORS * pattern.explained_error[:, number]
         for column, found, bound in zip(
             self._watched, pattern.explained[:, number], bounds, strict=True
         ):

@@ -30,6 +30,7 @@ class Pattern(NamedTuple):
     """How much of the correlation rests on a few of many tokens, such as one keen user."""
     explained: np.ndarray
     """The share of the day's variance in labels that its own tokens explain, beyond chance."""
+    explained_error: np.ndarray
     surge: np.ndarray
     """Positives beyond the expected, among tokens whose odds have leapt."""
     surge_rate: np.ndarray
@@ -79,6 +80,8 @@ def compare_days(day: Profile, others: Sequence[Profile], columns: int) -> Patte
         luck=has_many * np.sqrt(by_column(parts**2)) / scale,
         explained=by_column(_spread_beyond_chance(day))
         / np.maximum(by_column(own.labelled) * day.compressed[:, 1], 1e-9),
+        explained_error=np.sqrt(2 * by_column(own.labelled > 0))
+        / np.maximum(by_column(own.labelled), 1),
         surge=by_column(surging),
         surge_rate=by_column(own.totals * (surging > 0))
         / np.maximum(by_column(own.labelled * (surging > 0)), 1),

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import shutil
 import subprocess
 from importlib.metadata import metadata
@@ -11,6 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from rankloom.cli.main import rankloom
+from tests import logs
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -20,12 +22,29 @@ MANIFESTS = [
     for manifest in YAML(typ="safe").load_all(path)
 ]
 BY_KIND = {manifest["kind"]: manifest for manifest in MANIFESTS}
+CRON_JOBS = {m["metadata"]["name"]: m["spec"] for m in MANIFESTS if m["kind"] == "CronJob"}
 PODS = {
     "Deployment": BY_KIND["Deployment"]["spec"]["template"],
-    "CronJob": BY_KIND["CronJob"]["spec"]["jobTemplate"]["spec"]["template"],
+    **{name: job["jobTemplate"]["spec"]["template"] for name, job in CRON_JOBS.items()},
     "TFJob": BY_KIND["TFJob"]["spec"]["tfReplicaSpecs"]["Worker"]["template"],
 }
 COMPOSE = YAML(typ="safe").load(DEPLOY / "compose.yaml")
+CRONTAB = (DEPLOY / "crontab").read_text()
+CRON_VARIABLES = dict(re.findall(r"^(\w+)=(.*)", CRONTAB, re.MULTILINE))
+CRON_LINES = re.findall(r"^(?:[\d*/,-]+ ){5}(.*)", CRONTAB, re.MULTILINE)
+KUBEFLOW_SCHEDULES = [
+    shlex.split(line)[1:]
+    for line in (DEPLOY / "README.md").read_text().replace("\\\n", " ").splitlines()
+    if line.startswith("rankloom kubeflow schedule ")
+]
+
+
+def parsed(arguments):
+    """The command's name and options, as the real command line reads them."""
+    command = rankloom
+    while isinstance(command, click.Group):
+        command, arguments = command.get_command(None, arguments[0]), arguments[1:]
+    return command.name, command.make_context(command.name, list(arguments)).params
 
 
 @pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda manifest: manifest["kind"])
@@ -63,7 +82,7 @@ def test_nothing_merges_requests_before_the_model_counts_their_candidates():
 @pytest.mark.parametrize(
     "arguments",
     [
-        PODS["CronJob"]["spec"]["containers"][0]["args"],
+        *(PODS[name]["spec"]["containers"][0]["args"] for name in CRON_JOBS),
         PODS["TFJob"]["spec"]["containers"][0]["args"],
         COMPOSE["services"]["train"]["command"],
         COMPOSE["services"]["simulate"]["entrypoint"][-1].partition("rankloom ")[2].split(),
@@ -71,9 +90,64 @@ def test_nothing_merges_requests_before_the_model_counts_their_candidates():
     ids=" ".join,
 )
 def test_the_command_line_takes_each_jobs_arguments(arguments):
-    command = rankloom.get_command(click.Context(rankloom), arguments[0])
-    _, left_over, _ = command.make_parser(click.Context(command)).parse_args(arguments[1:])
-    assert not left_over
+    assert parsed(arguments)[0] == arguments[0]
+    with pytest.raises(click.UsageError):
+        parsed([*arguments, "--no-such-option"])
+
+
+def test_the_cron_jobs_train_and_refresh_one_model():
+    nightly, refresh = (PODS[name]["spec"] for name in ("feed-nightly", "feed-refresh"))
+    (trains,), (refreshes,) = nightly["containers"], refresh["containers"]
+    assert parsed(refreshes["args"]) == ("refresh", parsed(trains["args"])[1])
+    assert all(refreshes[key] == trains[key] for key in ("image", "volumeMounts"))
+    assert refresh["volumes"] == nightly["volumes"]
+    assert {job["concurrencyPolicy"] for job in CRON_JOBS.values()} == {"Forbid"}
+
+
+def run_cron_line(line, folder, exit_code):
+    """With a `rankloom` that only prints its arguments. Returns those, and what cron would mail."""
+    stand_in, log = folder / "rankloom", folder / "log"
+    stand_in.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@"\nexit {exit_code}\n')
+    stand_in.chmod(0o755)
+    log.write_text("")
+    variables = CRON_VARIABLES | {"PATH": str(folder), "LOG": str(log)}
+    mail = subprocess.check_output(["/bin/sh", "-c", line], env=variables, text=True)
+    return log.read_text().splitlines(), mail
+
+
+def test_the_crontab_trains_and_refreshes_one_model(tmp_path):
+    entries = [line for line in CRONTAB.splitlines() if line and not line.startswith("#")]
+    assert len(entries) == len(CRON_VARIABLES) + len(CRON_LINES)
+    assert "%" not in CRONTAB  # Cron reads it as a line break.
+    commands = dict(parsed(run_cron_line(line, tmp_path, 0)[0]) for line in CRON_LINES)
+    assert commands.keys() == {"train", "refresh"}
+    assert commands["train"] == commands["refresh"]
+    assert commands["train"]["workdir"] == Path(CRON_VARIABLES["WORK"])
+
+
+@pytest.mark.parametrize("line", CRON_LINES, ids=lambda line: line.split()[1])
+def test_cron_mails_only_failures(line, tmp_path):
+    assert run_cron_line(line, tmp_path, 0)[1] == ""
+    assert "exited with 3" in run_cron_line(line, tmp_path, 3)[1]
+
+
+def test_the_kubeflow_schedules_train_and_refresh_one_model():
+    trains, refreshes = (parsed(arguments)[1] for arguments in KUBEFLOW_SCHEDULES)
+    assert (trains["refresh"], refreshes["refresh"]) == (False, True)
+    assert {key for key in trains if trains[key] != refreshes[key]} == {"refresh", "cron"}
+
+
+def test_a_refresh_on_kubeflow_is_one_pod_with_the_work_folder(tmp_path):
+    options = ["--refresh", "--workdir", "/work", "--volume", "claim", "--memory", "4Gi"]
+    done = logs.command("kubeflow", "compile", ROOT / "examples/news.yaml", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    spec, platform = YAML(typ="safe").load_all(tmp_path / "pipeline.yaml")
+    assert spec["pipelineInfo"]["name"] == "news-refresh"
+    assert list(spec["root"]["dag"]["tasks"]) == ["refresh"]
+    (executor,) = spec["deploymentSpec"]["executors"].values()
+    assert executor["container"]["resources"]["resourceMemoryLimit"] == "4Gi"
+    (pod,) = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"].values()
+    assert pod["pvcMount"] == [{"constant": "claim", "mountPath": "/work"}]
 
 
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not on PATH")

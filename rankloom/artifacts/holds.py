@@ -20,12 +20,17 @@ def held_back(run: Run, ledger: Ledger, days: Sequence[Period], cause: str = "")
     newest = ledger.days.get(days[-1])
     span = f"{run.calendar.periods_to_normal} {run.calendar.unit}s"
     lasting = f" A change that lasts {span} becomes the normal by itself."
+    advice = (
+        f"{days[-1]} is in quarantine, and later runs go on without it."
+        + lasting * bool(newest and newest.can_last)
+        + " Mend its files and run again or, if it is sound, take it in:"
+    )
+    if any(check.name == "unfinished" for check in (newest.failed if newest else ())):
+        advice = f"Run again when all of {days[-1]} is there or, if it is whole, take it in:"
     lines = [
         f"Held back by the gate. {stays_live(Store(run.serving_folder))} {cause}".strip(),
         *(f"  {check}" for check in checks),
-        f"{days[-1]} is in quarantine, and later runs go on without it."
-        + lasting * bool(newest and newest.can_last)
-        + " Mend its files and run again or, if it is sound, take it in:",
+        advice,
         f"  {command(run, 'accept', days[-1])}",
     ]
     return DayHeldBack("\n".join(lines), checks, bool(newest and newest.by == "rollback"))

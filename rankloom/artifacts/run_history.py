@@ -1,6 +1,8 @@
 """A record of every run."""
 
 import datetime
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 from rankloom.artifacts.records import StoredRecord
@@ -31,13 +33,20 @@ class RunRecord(StoredRecord):
 
 
 def read_runs(home: Path, last: int | None = None) -> list[RunRecord]:
-    """Oldest first. A damaged record is passed over."""
-    records = []
-    for path in sorted(home.glob("runs/*.json"))[-last if last else 0 :]:
+    """Oldest first. However many refreshes have followed it, the newest training is among them."""
+    found = _newest_first(home)
+    records = list(itertools.islice(found, last))
+    if all(record.is_refresh for record in records):
+        records += itertools.islice((record for record in found if not record.is_refresh), 1)
+    return records[::-1]
+
+
+def _newest_first(home: Path) -> Iterator[RunRecord]:
+    """A damaged record is passed over."""
+    for path in sorted(home.glob("runs/*.json"), reverse=True):
         try:
-            records.append(RunRecord.parse(path.read_bytes(), str(path)))
+            yield RunRecord.parse(path.read_bytes(), str(path))
         except NewerFormatError:
             raise
         except ValueError:
             continue
-    return records

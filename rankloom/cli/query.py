@@ -104,3 +104,5 @@ def _show_inputs(description: Description) -> None:
     ]
     show_table(["column", "type", "side", "required", "computed as"], rows)
     say(f"Tasks: {', '.join(description.tasks)}")
+    if description.history_until:
+        say(f"Send as recent_items those shown since {description.history_until:%F %R} UTC.")

@@ -1,9 +1,11 @@
 """What `rankloom status` shows."""
 
 import datetime
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from rankloom.artifacts.ledger_opening import open_ledger
@@ -39,6 +41,10 @@ class Age(BaseModel):
     """Since it was pushed."""
     data_days: int | None
     """Since the last day of its logs."""
+    data_hours: float | None
+    """Since the end of their last period."""
+    weights_hours: float | None
+    """Since its weights were first pushed, unless that version has been pruned."""
     damage: str | None
 
 
@@ -74,11 +80,13 @@ class Status(BaseModel):
             if version.damage:
                 say(f"Version {version.version} is damaged: {version.damage}.", "red")
         if live := self.live:
-            data = (
-                ""
-                if live.data_days is None
-                else f", and its logs ended {live.data_days} day(s) ago"
-            )
+            data = ""
+            if live.weights_hours and live.weights_hours > live.hours:
+                data += f", trained {live.weights_hours:.1f} hours ago"
+            if live.data_hours is not None and live.data_hours < 48:
+                data += f", and its logs ended {live.data_hours:.1f} hours ago"
+            elif live.data_days is not None:
+                data += f", and its logs ended {live.data_days} day(s) ago"
             say(f"Age of the live version {live.version}: pushed {live.hours:.1f} hours ago{data}.")
             show_ranking(next(v.metrics for v in self.versions if v.state == "live"))
         if self.ledger:
@@ -125,7 +133,7 @@ def find_status(store: Store, home: Path, runs: int) -> Status:
         if version.version in numbers[-1:] or version.created is None:
             version.damage = store.damage(version.version)
         if version.version in numbers[-1:]:
-            version.state, live = "live", _age(version)
+            version.state, live = "live", _age(version, manifests)
     ledger = open_ledger(store, home)
     days = sorted({*ledger.days, *ledger.unreadable})
     quarantined = ledger.quarantined(days)
@@ -170,14 +178,20 @@ def _version(number: int, state: VersionState, manifest: Manifest | None) -> Ver
     )
 
 
-def _age(version: Version) -> Age | None:
-    now = datetime.datetime.now(datetime.UTC)
-    if version.created is None:
+def _age(version: Version, manifests: Mapping[int, Manifest]) -> Age | None:
+    if not (own := manifests.get(version.version)):
         return None
+    now, hour = datetime.datetime.now(datetime.UTC), datetime.timedelta(hours=1)
+    data_hours, trained = None, manifests.get(own.weights_version)
+    if version.last_day:
+        end = Calendar.of(own.config.data).start_minutes(np.array([version.last_day.number + 1]))
+        data_hours = (now.timestamp() / 60 - end[0]) / 60
     return Age(
         version=version.version,
         damage=version.damage,
-        hours=(now - version.created) / datetime.timedelta(hours=1),
+        hours=(now - own.created) / hour,
+        weights_hours=(now - trained.created) / hour if trained else None,
+        data_hours=data_hours,
         data_days=Calendar().current().since(version.last_day.day) if version.last_day else None,
     )
 

@@ -119,7 +119,7 @@ class History(Section):
     rates: list[Annotated[Names, Field(min_length=1)]] = []
     """Keys, each a column or a list of them, to give rows per day, label rates and ages."""
     half_lives: Annotated[list[Duration], Field(min_length=1, max_length=4)] | None = None
-    """A row counts half after each. Default: two periods, and 2d to 14d as the period grows."""
+    """Ages at which a row counts half. Default: two periods, and 48 periods within 2d to 14d."""
     smoothing: PositiveFloat = 10.0
     """How many rows at the overall rate are added to each key's own."""
     recent_items: Annotated[int, Field(ge=0, le=MAX_LENGTH)] = 0

@@ -69,13 +69,13 @@ class Gate(Section):
     calibration: Annotated[float, Field(gt=1)] = 1.25
     """Predicted over observed must lie between this and its inverse."""
     collapse: Fraction = 0.5
-    """The share of the labels' usual pattern, or of the live model's lift, that a day must keep."""
+    """The share of the labels' usual pattern, or of the live model's lift, that a period keeps."""
     volume: Fraction = 0.5
-    """The least rows of a day, as a share of the usual day's."""
+    """The least rows of a period, as a share of the usual number."""
     label_rate: Annotated[float, Field(gt=1)] = 1.5
-    """A day's mean label must lie between this multiple of the usual one and its inverse."""
+    """A period's mean label must lie between this multiple of the usual one and its inverse."""
     drift: PositiveFloat = 0.4
-    """The largest share of a column's values that may change, beyond what is usual in a day."""
+    """The largest share of a column's values that may change, beyond what is usual in a period."""
     tables: Fraction = 0.1
     """The share of test rows that may lose their row, or a value, in a side table."""
     agreement: Fraction = 0.8

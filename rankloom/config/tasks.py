@@ -48,7 +48,7 @@ class Task(Section):
     matures_after: Annotated[
         Duration, BeforeValidator(_as_days, json_schema_input_type=int | str)
     ] = "0d"
-    """Until the label is final: days, or 2h. Younger rows are outside the space and the history."""
+    """How long until the label is final: a number of days, or a duration such as 2h."""
 
     @model_validator(mode="before")
     @classmethod

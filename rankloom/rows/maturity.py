@@ -1,5 +1,6 @@
 """When each task's label is final."""
 
+import datetime
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,11 @@ class Maturity:
             return by_count
         # Counting periods falls short when the clock goes forward.
         return np.maximum(by_count, self.calendar.numbers_at(rows["_time"], self.minutes))
+
+    def final_before(self, period: int) -> datetime.datetime:
+        """Rows from before this time have their final labels at the end of the period."""
+        end = int(self.calendar.start_minutes(np.array([period + 1]))[0])
+        return datetime.datetime.fromtimestamp(60 * (end - self.minutes), datetime.UTC)
 
     def all_final_in(self, period: int) -> int:
         """The period in which the last label of this one becomes final."""

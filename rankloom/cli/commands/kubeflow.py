@@ -110,7 +110,7 @@ def submit(run: "Run", **options: Any) -> None:
 @_deployment_options
 @_cluster_options
 @click.option("--cron", required=True, help="When to run, such as '0 3 * * *'.")
-@click.option("--newest", is_flag=True, help="End on the newest day in the logs, not on yesterday.")
+@click.option("--newest", is_flag=True, help="End daily runs on the newest day, not on yesterday.")
 def schedule(run: "Run", cron: str, newest: bool, **options: Any) -> None:
     """Create a recurring run."""
     if run.date:
@@ -156,17 +156,16 @@ def _compile(run: "Run", date: str, output: Path, options: dict[str, Any]) -> No
 
 
 def _by_step(name: str, given: tuple[str, ...]) -> dict[str, str | int]:
-    from rankloom.pipeline.steps import STEP_BY_NAME
+    from rankloom.pipeline.steps import STEP_BY_NAME, WHOLE_REFRESH
 
     amounts: dict[str, str | int] = {}
+    steps = [*STEP_BY_NAME, WHOLE_REFRESH.name]
     for text in sorted(given, key=lambda text: "=" in text):
         step, _, amount = text.rpartition("=")
-        if step and step not in STEP_BY_NAME:
-            raise InputError(
-                f"--{name} {text}: there is no such step.{suggestion(step, STEP_BY_NAME)}"
-            )
+        if step and step not in steps:
+            raise InputError(f"--{name} {text}: there is no such step.{suggestion(step, steps)}")
         if not re.fullmatch(_AMOUNTS[name], amount):
             raise InputError(f"--{name} {text}: {amount!r} is not an amount.")
         value = int(amount) if name in ("gpus", "retries") else amount
-        amounts |= dict.fromkeys([step] if step else [*STEP_BY_NAME, "refresh"], value)
+        amounts |= dict.fromkeys([step] if step else steps, value)
     return amounts

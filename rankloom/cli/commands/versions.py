@@ -54,7 +54,7 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option("--json", "as_json", is_flag=True, help="JSON in place of tables.")
 def status(store: "Store", home: Path, runs: int, as_json: bool) -> None:
-    """Show the versions, the live one's age, the ledger of days and the latest runs."""
+    """Show the versions, the live one's age, the ledger and the latest runs."""
     from rankloom.cli.status import find_status
 
     found = find_status(store, home, runs)
@@ -105,4 +105,4 @@ def accept(store: "Store", home: Path, period: str) -> None:
         ledger = open_ledger(store, home)
         days = ledger.accept(named)
         ledger.save(home)
-    say(f"{', '.join(map(str, days))} is accepted. The next run uses it.")
+    say(f"Accepted, from the next run on: {', '.join(map(str, days))}.")

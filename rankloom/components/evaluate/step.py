@@ -19,6 +19,8 @@ from rankloom.config.release import MODEL_CHECKS
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.models.features.encoder import Encoder
 
+LASTING_RUNS = 3
+
 
 def evaluate(
     run: Run, output: Path, ingest: Path, sample_space: Path, features: Path, export: Path
@@ -95,10 +97,12 @@ def _run_check(name: str, evidence: Evidence) -> list[Check]:
 def _excused(check: Check, evidence: Evidence, ledger: Ledger) -> Check:
     if check.name in evidence.config.gate.override:
         return check.excused("overridden")
-    holds = ledger.earlier_holds(evidence.data.last_day)
-    nights = {hold.last_day for hold in holds if check.name in hold.failed}
-    calendar = evidence.run.calendar
-    if check.can_last and len(nights) + 1 >= calendar.periods_to_normal:
-        span = f"{calendar.periods_to_normal} {'nights' if calendar.per_day == 1 else 'runs'}"
-        return check.excused("warning", f"that has lasted {span}, and is the normal")
-    return check
+    last_day, calendar = evidence.data.last_day, evidence.run.calendar
+    held = {h.last_day for h in ledger.earlier_holds(last_day) if check.name in h.failed}
+    ends = sorted(filter(None, [*held, last_day]))
+    if not check.can_last or len(ends) < LASTING_RUNS:
+        return check
+    if ends[-1].since(ends[0]) + 1 < calendar.periods_to_normal:
+        return check
+    span = f"{len(ends)} {'nights' if calendar.per_day == 1 else 'runs'}"
+    return check.excused("warning", f"that has lasted {span}, and is the normal")

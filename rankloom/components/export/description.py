@@ -1,16 +1,14 @@
 """What the export tells its callers about its inputs."""
 
-import datetime
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
+from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.components.export.tables import bundled_inputs, bundled_sql_columns, read_by_graph
-from rankloom.config.inputs import ITEM_SEPARATOR, row_inputs
+from rankloom.config.inputs import ITEM_SEPARATOR, recent_task, row_inputs
 from rankloom.config.root import Config
-from rankloom.data.periods import Calendar, Period
 from rankloom.models.features.layout import Side
 from rankloom.models.features.types import type_of
+from rankloom.rows.maturity import maturities
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import input_sources
 from rankloom.serving.description import VISIT, BundledColumn, Description, Input, ReadRules
@@ -25,7 +23,7 @@ def describe(
     schema: RowSchema,
     sides: Mapping[str, Side],
     known: Mapping[str, str] = {},
-    last_day: Period | None = None,
+    data: IngestSummary | None = None,
 ) -> Description:
     """`known` gives the live version's name for each of its inputs' columns. Those are kept."""
     bundled = bundled_inputs(config, schema)
@@ -48,9 +46,9 @@ def describe(
         for column, name in names.items()
     }
     until = None
-    if config.history.current_visit and last_day:
-        end = Calendar.of(config.data).starts_of(np.array([last_day.number + 1]))[0]
-        until = end.as_py().replace(tzinfo=datetime.UTC)
+    if config.history.current_visit and data and data.last_day:
+        task = recent_task(config)
+        until = maturities(config)[task].final_before(data.known_to[task])
         inputs[VISIT_INPUT] = Input(
             column=VISIT, type="sequence", side="request", required=False, separator=ITEM_SEPARATOR
         )

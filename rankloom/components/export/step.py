@@ -39,12 +39,13 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
     encoder, family = Encoder(load_encoding(train)), family_of(config)
     groups = find_groups(config, schema)
     sides: dict[str, Side] = {n: "item" if g == "item" else "request" for n, g in groups.items()}
-    last_day = IngestSummary.load(ingest).last_day
+    data = IngestSummary.load(ingest)
+    last_day = data.last_day
     contents = bundle_contents(
         config, schema, encoder, ingest / "tables", features / "history", last_day
     )
     lookups = list(map(Lookup, contents))
-    description = describe(config, schema, sides, Store(run.serving_folder).input_names(), last_day)
+    description = describe(config, schema, sides, Store(run.serving_folder).input_names(), data)
 
     def save(weights: Path, folder: Path) -> None:
         model = family.build(config, encoder.layout, TrainSummary.load(train).tasks)

@@ -14,7 +14,6 @@ from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.space_summary import SpaceSummary
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.artifacts.verdict import Verdict
-from rankloom.components.ingest.counts import Counts
 from rankloom.config.loading import parse_config
 from rankloom.metrics.estimates import Measure
 from rankloom.metrics.off_policy import PolicyValue
@@ -89,7 +88,9 @@ def page(tmp_path):
             start="from scratch",
             days={},
         ),
-        IngestSummary.of(Counts(), [], [MARKUP]),
+        IngestSummary(
+            files=1, rows_read=0, rows={}, days={}, left_out={}, unmatched={}, notes=[MARKUP]
+        ),
         SpaceSummary(tasks=["click"], tallies=[], chains=[]),
         Findings(drift={MARKUP: 0.5}, anomalies={MARKUP: MARKUP}),
     ]

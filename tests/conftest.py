@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,6 +13,7 @@ from rankloom.cli.main import tune_tensorflow
 from rankloom.data.parallel import InProcess
 
 tune_tensorflow()
+gc.set_threshold(200_000)  # As the commands do.
 
 
 def pytest_collection_modifyitems(items):

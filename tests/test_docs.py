@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from rankloom.cli.main import rankloom
 from rankloom.config.loading import parse_config
-from tests import logs
+from tests import forks, logs
 from tests.serving.servers import rankloom_serve
 
 PAGES = sorted(
@@ -40,10 +40,11 @@ def commands(page):
 def test_the_readme_and_the_python_pages_run_as_written(tmp_path):
     *steps, serve, query = commands(logs.ROOT / "README.md")
     for arguments in steps:
-        done = logs.command(*arguments, cwd=tmp_path)
+        # A new interpreter shows that no library prints anything as it loads.
+        done = (logs if arguments[0] == "run" else forks).command(*arguments, cwd=tmp_path)
         assert (done.returncode, done.stderr) == (0, ""), arguments
     with rankloom_serve(tmp_path / serve[1]) as server:
-        answer = logs.command(*query, "--address", server.address)
+        answer = forks.command(*query, "--address", server.address)
         assert (answer.returncode, "i1" in answer.stdout) == (0, True), answer.stderr
         client = "".join(blocks(logs.ROOT / "docs/serving.md", "python"))
         client = client.replace("127.0.0.1:8500", server.address).replace('"feed"', '"ranker"')

@@ -20,7 +20,7 @@ from rankloom.serving import Client
 from rankloom.serving.local import ask
 from rankloom.serving.questions import Predict
 from rankloom.training.weights import WEIGHTS, load_weights
-from tests import logs
+from tests import forks, logs
 from tests.serving.servers import rankloom_serve
 
 OUTPUTS = ["click", "like", "time", "score"]
@@ -273,7 +273,7 @@ def test_the_signatures_keep_their_contract(session):
 def test_the_predict_command_reads_untidy_files_in_order(version, model, tomorrow, tmp_path):
     tomorrow[:20].rename(columns=str.upper).to_csv(tmp_path / "a.csv", sep=";", index=False)
     tomorrow[20:].to_parquet(tmp_path / "b.parquet")
-    done = logs.command(
+    done = forks.command(
         "predict", version.parent, "[ab].*", "--output", "out/scores.parquet", cwd=tmp_path
     )
     assert (done.returncode, done.stderr) == (0, "")

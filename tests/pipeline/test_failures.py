@@ -2,8 +2,6 @@
 
 import json
 import resource
-import signal
-import subprocess
 import time
 
 import numpy as np
@@ -14,14 +12,12 @@ from rankloom.artifacts.run_history import read_runs
 from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.serving.session import LoadedModel
-from tests import logs
+from tests import forks, logs
 
 
 def start(folder, *flags):
     arguments = ["train", folder / "config.yaml", "--workdir", folder / "work", *flags]
-    return subprocess.Popen(
-        [*logs.RANKLOOM, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
+    return forks.Fork("rankloom", *arguments)
 
 
 def whole_versions(folder):
@@ -33,12 +29,12 @@ def whole_versions(folder):
     return [int(version.name) for version in versions]
 
 
-def kill_when(process, happened):
+def kill_when(fork, happened):
     while not happened():
-        assert process.poll() is None, process.stdout.read()
+        assert fork.process.is_alive(), fork.wait()
         time.sleep(0.001)
-    process.send_signal(signal.SIGKILL)
-    return process.communicate()[0]
+    fork.process.kill()
+    return fork.wait().stdout
 
 
 def test_a_kill_in_each_step_loses_only_that_step(tmp_path):
@@ -62,7 +58,7 @@ def test_a_kill_in_each_step_loses_only_that_step(tmp_path):
             (checkpoint,) = home.glob(sign)
             with np.load(checkpoint) as saved:
                 first_epoch = json.loads(saved["epochs"].item())[0]
-    assert start(folder, *flags).wait() == 0
+    assert start(folder, *flags).wait().returncode == 0
     assert whole_versions(folder) == [1]
     # Even its duration is the killed run's, so that epoch was not trained again.
     learned = TrainSummary.load(folder / "work/serving/toy/1" / STATE)
@@ -85,7 +81,7 @@ def test_no_room_fails_cleanly_and_two_runs_at_once_push_once(tmp_path):
     assert "Traceback" not in full.stderr
     assert list(folder.glob("work/serving/toy/*")) == []
 
-    outputs = [process.communicate()[0] for process in [start(folder), start(folder)]]
+    outputs = [fork.wait().stdout for fork in [start(folder), start(folder)]]
     assert sorted("Pushed" in output for output in outputs) == [False, True]
     assert sorted("Up to date" in output for output in outputs) == [False, True]
     assert Store(str(folder / "work/serving/toy")).versions() == whole_versions(folder) == [1]
@@ -94,7 +90,7 @@ def test_no_room_fails_cleanly_and_two_runs_at_once_push_once(tmp_path):
 @pytest.mark.parametrize("verb", ["train", "check"])
 def test_bad_input_is_one_line_and_exit_2(tmp_path, verb):
     folder = logs.save_logs(tmp_path)
-    done = logs.command(
+    done = forks.command(
         verb, folder / "config.yaml", "--workdir", folder / "work", "--set", "data.user=usr"
     )
     assert done.returncode == 2

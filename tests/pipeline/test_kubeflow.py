@@ -4,10 +4,7 @@ import datetime
 import graphlib
 import http.server
 import json
-import os
 import shutil
-import subprocess
-import sys
 import threading
 
 import kfp
@@ -20,7 +17,7 @@ from ruamel.yaml import YAML
 from rankloom.artifacts.store import Store
 from rankloom.cli.commands.kubeflow import kubeflow
 from rankloom.errors import InputError
-from tests import logs
+from tests import forks, logs
 
 
 def invoke(verb, folder, *flags):
@@ -64,11 +61,9 @@ def run_pods(spec, folder, date):
         arguments = [
             argument.replace("{{$}}", json.dumps(invocation)) for argument in container["args"]
         ]
-        assert container["command"][0] == "python"
-        environment = os.environ | {"RANKLOOM_LAUNCHER_ROOT": str(pod)}
-        done = subprocess.run(
-            [sys.executable, *container["command"][1:], *arguments], env=environment, check=False
-        )
+        assert container["command"][:2] == ["python", "-m"]
+        environment = {"RANKLOOM_LAUNCHER_ROOT": str(pod)}
+        done = forks.Fork(*container["command"][2:], *arguments, env=environment).wait()
         codes[name] = done.returncode
         for path in filter(lambda path: path.is_file(), (pod / "minio" / date / name).rglob("*")):
             uploaded = bucket / path.relative_to(pod / "minio")
@@ -121,6 +116,13 @@ def test_the_containers_warm_start_from_the_live_model_and_push(tmp_path):
     live = Store(str(folder / "work/serving/toy")).live()
     assert (live.version, live.warm_started_from, str(live.data.last_day)) == (2, 1, "2026-01-06")
     assert ("regression", "passed") in {(check.name, check.status) for check in live.verdict.checks}
+
+    invoke("compile", folder, "--refresh", "--memory", "refresh=1Gi", "--output", folder / "r.yaml")
+    spec = YAML(typ="safe").load(folder / "r.yaml")
+    logs.save_day(folder, 7)
+    assert run_pods(spec, folder, "2026-01-07") == {"refresh": 0}
+    live = Store(str(folder / "work/serving/toy")).live()
+    assert (live.version, live.refreshed_from, str(live.data.last_day)) == (3, 2, "2026-01-07")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from rankloom import api
 from rankloom.cli.commands.setup import init
 from rankloom.config.loading import load_config
 from rankloom.errors import InputError
-from tests import logs
+from tests import forks, logs
 
 pytestmark = pytest.mark.usefixtures("without_beam")
 
@@ -76,7 +76,7 @@ def test_check_shows_rates_and_leaks_without_tensorflow(tmp_path):
     assert f"{np.mean([logs.day(n).click.mean() for n in range(1, 6)]):.4f}" in done.stdout
     assert not {"tensorflow", "apache_beam"} & set(done.stderr.split())
     assert not (tmp_path / "work").exists()
-    leaky = logs.command("check", config, "--set", "features.context.watched=number")
+    leaky = forks.command("check", config, "--set", "features.context.watched=number")
     assert (leaky.returncode, "Likely leak" in leaky.stderr) == (2, True)
 
 

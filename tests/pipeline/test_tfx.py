@@ -8,15 +8,15 @@ from rankloom.artifacts.store import Store
 from rankloom.cli.commands.runs import _on_tfx
 from rankloom.pipeline.launch import launch
 from rankloom.pipeline.steps import STEPS
-from tests import logs
+from tests import forks, logs
 
 
 def test_runs_are_recorded_cached_and_see_every_change(tmp_path):
     folder = logs.save_logs(tmp_path)
     arguments = ["run", folder / "config.yaml", "--workdir", folder / "work"]
-    first = logs.command(*arguments)
+    first = forks.command(*arguments)
     assert (first.returncode, first.stderr) == (0, "")
-    assert "Up to date" in logs.command(*arguments).stdout
+    assert "Up to date" in forks.command(*arguments).stdout
     path = folder / "work/pipelines/toy/metadata.sqlite"
     metadata = ml_metadata.MetadataStore(sqlite_metadata_connection_config(str(path)))
 
@@ -50,7 +50,7 @@ def test_runs_are_recorded_cached_and_see_every_change(tmp_path):
         + "".join(line.replace(",1,0,", ",0,0,") for line in lines[:400])
         + "".join(lines[400:]).replace(",1,1,", ",0,0,")
     )
-    held = logs.command(*arguments)
+    held = forks.command(*arguments)
     assert (held.returncode, held.stderr) == (3, "")
     assert "Held back by the gate. Version 2 stays live." in held.stdout
     assert "2026-01-05 is in quarantine" in held.stdout

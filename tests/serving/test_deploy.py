@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from rankloom.cli.main import rankloom
-from tests import logs
+from tests import forks
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -139,7 +139,7 @@ def test_the_kubeflow_schedules_train_and_refresh_one_model():
 
 def test_a_refresh_on_kubeflow_is_one_pod_with_the_work_folder(tmp_path):
     options = ["--refresh", "--workdir", "/work", "--volume", "claim", "--memory", "4Gi"]
-    done = logs.command("kubeflow", "compile", ROOT / "examples/news.yaml", *options, cwd=tmp_path)
+    done = forks.command("kubeflow", "compile", ROOT / "examples/news.yaml", *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     spec, platform = YAML(typ="safe").load_all(tmp_path / "pipeline.yaml")
     assert spec["pipelineInfo"]["name"] == "news-refresh"

@@ -28,6 +28,8 @@ MINUTE = 60_000_000
 _EPOCH = datetime.datetime(1970, 1, 1)
 _TICK = 5
 """In minutes. Every period, and every zone's offset, is a multiple of it."""
+_ZONED = range(-1000 * 365 * DAY, 7000 * 365 * DAY)
+"""In minutes. The years 1 and 9999 stand for "never", and an offset would overflow them."""
 
 
 @dataclass(frozen=True, order=True)
@@ -200,6 +202,8 @@ class Calendar:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _local_minute(tick: int, zone: str) -> int:
+    if tick * _TICK not in _ZONED:
+        return tick * _TICK
     local = datetime.datetime.fromtimestamp(tick * _TICK * 60, ZoneInfo(zone))
     if local.fold:  # When the clock goes back, the repeated hour joins the period under way.
         return _local_minute(tick - 1, zone)
@@ -208,6 +212,8 @@ def _local_minute(tick: int, zone: str) -> int:
 
 def _utc_minute(local: int, zone: str) -> int:
     """A time that the clock skips stands for the moment when it does."""
+    if local not in _ZONED:
+        return local
     tick = int(Period(local).start.replace(tzinfo=ZoneInfo(zone)).timestamp()) // 60 // _TICK
     while _local_minute(tick - 1, zone) >= local:
         tick -= 1

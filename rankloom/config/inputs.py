@@ -27,6 +27,11 @@ def row_inputs(config: Config) -> dict[str, Feature]:
     return {name: feature for name, feature in features.items() if name not in crosses} | keys
 
 
+def recent_task(config: Config) -> str:
+    """The one whose positive label makes an item recent."""
+    return config.history.recent_task or next(iter(config.tasks))
+
+
 def half_lives(config: Config) -> list[str]:
     """The longest first. A version of format 1 has none: its history never faded."""
     given, period = config.history.half_lives, minutes_in(config.data.period)

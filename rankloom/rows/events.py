@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from rankloom.config.base import minutes_in
 from rankloom.config.root import Config
+from rankloom.data.joins import match_rows
 from rankloom.data.parts import write_part
 from rankloom.data.periods import MINUTE, Calendar, longest_quiet, microseconds
 from rankloom.data.sql import file_connection, query, quote, scan
@@ -24,14 +25,17 @@ from rankloom.rows.schema import RowSchema, event_column, find_schema, has_colum
 from rankloom.rows.sources import Source, columns_in, derived, key_sources, plain, row_sources
 
 NONE_DROPPED = pa.schema({"job": pa.string(), "row": pa.int64()}).empty_table()
+NEVER = np.iinfo(np.int64).max
 PERIODS_COMPARED = 4
 """How many of a stream's last periods show whether the newest is whole."""
+ROUND_TIME, LEAST_ROUND = 15 * MINUTE, 20
+"""If this many times are all multiples of it, they were cut to the day or hour of some zone."""
 
 
 class Attribution(NamedTuple):
     outcomes: pa.Table
-    """`job` and `row` of each impression that has events, the columns that labels read, and the
-    time of the `first` event."""
+    """For each event that found an impression: its `job`, its row's number as `_key`, the event's
+    `_time`, and the impression's totals so far of the columns that labels read."""
     events: int
     orphans: int
     """The events that found no impression."""
@@ -63,21 +67,22 @@ def impressions(rows: LogRows, name: str, job: str) -> pa.Table:
     return pa.table(columns | {"job": pa.repeat(job, count)}).filter(keep)
 
 
-def with_outcomes(config: Config, name: str, parsed: pa.Table, outcomes: pa.Table) -> pa.Table:
-    """Adds the columns that labels read. They are 0 for a row with no event."""
+def with_outcomes(
+    config: Config, name: str, parsed: pa.Table, outcomes: pa.Table, at: pa.Table | None = None
+) -> pa.Table:
+    """Sets the columns that labels read. They are 0 for a row with no event.
+
+    `at` gives each row the `_key` of its impression, and a `_time` after which no event counts.
+    """
+    if at is None:
+        at = pa.table({"_key": np.arange(len(parsed)), "_time": np.full(len(parsed), NEVER)})
+    totals = outcomes.take(match_rows(outcomes, at["_key"], at["_time"]))
     for column in _columns_read(config, name):
-        values = np.zeros(len(parsed), np.int64 if column == "count" else np.float64)
-        values[outcomes["row"].to_numpy()] = outcomes[f"sum:{column}"].to_numpy()
-        key = Column(f"{name}.{column}", SQL).key
-        parsed = parsed.append_column(key, pa.array(values).cast(pa.string()))
-    first = np.zeros(len(parsed), np.int64)
-    first[outcomes["row"].to_numpy()] = outcomes["first"].to_numpy()
-    return parsed.append_column(first_event_column(name), [first])
-
-
-def first_event_column(name: str) -> str:
-    """The time of a row's first event in a stream, in microseconds, or 0."""
-    return f"_first:{name}"
+        key, values = Column(f"{name}.{column}", SQL).key, totals[f"sum:{column}"].fill_null(0)
+        values = values.cast(pa.int64()) if column == "count" else values
+        parsed = parsed.drop_columns([key] * (key in parsed.column_names))
+        parsed = parsed.append_column(key, values.cast(pa.string()))
+    return parsed
 
 
 @dataclass(frozen=True)
@@ -144,7 +149,8 @@ class EventStream:
         the `job` and `row` of those among them that are duplicates."""
         columns = _columns_read(self.config, self.name)
         sums = "".join(
-            f", sum(x{number}) AS {quote(f'sum:{column}')}" for number, column in enumerate(columns)
+            f", sum(x{number}) OVER so_far AS {quote(f'sum:{column}')}"
+            for number, column in enumerate(columns)
         )
         within = self._within * MINUTE
         with tempfile.TemporaryDirectory(prefix="rankloom-") as folder, file_connection() as sql:
@@ -153,12 +159,23 @@ class EventStream:
             write_part(Path(folder, "none"), pa.schema(empty).empty_table())
             for number, table in enumerate(self._read(first, last)):
                 write_part(Path(folder, str(number)), table.drop_columns("day"))
+            events, shown_rows = scan(Path(folder).iterdir()), scan(shown)
+            [(is_coarser,)] = sql.sql(
+                f"""SELECT count(*) >= {LEAST_ROUND} AND bool_and(time % {ROUND_TIME} = 0)
+                    AND EXISTS (FROM {shown_rows} WHERE time % {ROUND_TIME} > 0) FROM {events}"""
+            ).fetchall()
+            if is_coarser:
+                raise InputError(
+                    f"data.events.{self.name}.time gives only dates or hours, so events would seem "
+                    "to come before their impressions. Give the exact time, or else the last "
+                    "moment, as in `day + INTERVAL '23:59:59'`."
+                )
             sql.register("dropped", dropped)
             found = sql.sql(
-                f"""WITH events AS (FROM {scan(Path(folder).iterdir())}),
+                f"""WITH events AS (FROM {events}),
                     shown AS (
                         SELECT key, time, arg_min((job, row), (file, line)) AS place
-                        FROM {scan(shown)}
+                        FROM {shown_rows}
                         SEMI JOIN events USING (key) ANTI JOIN dropped USING (job, row)
                         GROUP BY key, time),
                     matched AS (
@@ -166,12 +183,12 @@ class EventStream:
                             if(events.time - shown.time <= {within}, place, NULL) AS own
                         FROM events ASOF LEFT JOIN shown
                         ON events.key = shown.key AND events.time >= shown.time)
-                    SELECT own[1] AS job, own[2] AS row, count(*) AS events,
-                        min(time) AS first {sums}
-                    FROM matched GROUP BY own"""
+                    SELECT own[1] AS job, own[2] AS _key, time AS _time {sums} FROM matched
+                    WINDOW so_far AS (PARTITION BY own ORDER BY time)"""
             ).to_arrow_table()
-        counts, has_row = found["events"].to_numpy(), found["row"].is_valid().to_numpy()
-        return Attribution(found.filter(has_row), int(counts.sum()), int(counts[~has_row].sum()))
+        return Attribution(
+            found.filter(found["job"].is_valid()), len(found), found["job"].null_count
+        )
 
     @property
     def _calendar(self) -> Calendar:

@@ -1,15 +1,20 @@
 """Each task's label and mask for a table of rows."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rankloom.config.base import minutes_in
 from rankloom.config.tasks import Task
+from rankloom.data.periods import MINUTE, microseconds
 from rankloom.data.values import NUMBER
 from rankloom.errors import InputError
 from rankloom.models.heads import head_of
 from rankloom.rows.columns import label_column, mask_column
+from rankloom.rows.events import NEVER, with_outcomes
 from rankloom.rows.log_rows import LogRows, place_of
 from rankloom.rows.maturity import maturities
 from rankloom.rows.sources import derived
@@ -61,13 +66,42 @@ def label_rows(
     return pa.table(columns)
 
 
+def acted_at(rows: LogRows, name: str, outcomes: Mapping[str, pa.Table]) -> pa.Array:
+    """When a caller could first have seen a task's label as positive, in microseconds, or null.
+
+    It goes by the events up to each moment, since the final label would give later ones away.
+    `_row` has each row's number among those that `outcomes` count.
+    """
+    task, own, shown = rows.config.tasks[name], rows.parsed["_row"], microseconds(rows.time)
+    moments = [pa.table({"_key": own, "_time": shown})]
+    moments += [events.select(["_key", "_time"]) for events in outcomes.values()]
+    every = pa.concat_tables(moments)
+    every = every.append_column("place", pc.index_in(every["_key"], own)).drop_null()
+    places, times = every["place"].to_numpy(), every["_time"].to_numpy()
+    parsed = rows.parsed.take(places)
+    for stream, events in outcomes.items():
+        parsed = with_outcomes(rows.config, stream, parsed, events, every)
+    then = replace(rows, parsed=parsed)
+    is_positive = _space_of(then, name, task)
+    labels = then.filtered(is_positive).value(derived(f"tasks.{name}.label", task.label, NUMBER))
+    is_positive[is_positive] = labels.fill_null(0).to_numpy() > 0
+    first = np.full(len(own), NEVER)
+    np.minimum.at(first, places[is_positive], times[is_positive])
+    earliest = shown + minutes_in(task.matures_after) * MINUTE
+    return pa.array(np.maximum(first, earliest), mask=first == NEVER)
+
+
+def _space_of(rows: LogRows, name: str, task: Task) -> np.ndarray:
+    if not task.space:
+        return np.ones(len(rows.parsed), bool)
+    space = rows.value(derived(f"tasks.{name}.space", f"({task.space}\n)::BOOLEAN"))
+    return space.fill_null(False).to_numpy().copy()
+
+
 def _label_and_mask(
     rows: LogRows, name: str, task: Task, eligible: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    mask = eligible.copy()
-    if task.space:
-        space = rows.value(derived(f"tasks.{name}.space", f"({task.space}\n)::BOOLEAN"))
-        mask &= space.fill_null(False).to_numpy()
+    mask = eligible & _space_of(rows, name, task)
     # A label need only make sense inside its space.
     inside = rows.filtered(mask)
     values = inside.value(derived(f"tasks.{name}.label", task.label, NUMBER))

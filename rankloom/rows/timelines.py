@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -15,8 +14,7 @@ from rankloom.artifacts.cache import Cache, make, result_in
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.parts import Part, Parts
 from rankloom.artifacts.run import Run
-from rankloom.config.base import minutes_in
-from rankloom.config.inputs import ITEM_SEPARATOR, lookup_keys
+from rankloom.config.inputs import ITEM_SEPARATOR, lookup_keys, recent_task
 from rankloom.config.root import Config, digest
 from rankloom.data import history
 from rankloom.data.checksums import find_damage
@@ -26,7 +24,6 @@ from rankloom.data.parts import SPLITS, read_part, write_part
 from rankloom.data.periods import MINUTE, Calendar, microseconds
 from rankloom.data.sql import query
 from rankloom.rows.columns import task_columns
-from rankloom.rows.events import first_event_column
 from rankloom.rows.history import OVERALL, RECENT, VISITS, decay_of, key_of, timeline_keys
 from rankloom.rows.labels import stacked
 from rankloom.rows.maturity import maturities
@@ -86,14 +83,7 @@ def _write_arrivals(
     config: Config, ingest: Path, sample_space: Path, part: Part, folder: Path
 ) -> None:
     columns = [*lookup_keys(config), *task_columns(config.tasks)]
-    columns += [
-        "_day",
-        "_time",
-        "_line",
-        "_user",
-        "_item",
-        *map(first_event_column, config.data.events),
-    ]
+    columns += ["_day", "_time", "_line", "_user", "_item", "_acted"]
     rows = read_part(part.name, ingest, sample_space, columns=columns)
     labels, masks = stacked(rows, config.tasks)
     final_in = [maturity.final_in(rows) for maturity in maturities(config).values()]
@@ -101,25 +91,18 @@ def _write_arrivals(
     days = periods // Calendar.of(config.data).per_day
     for name, key in _timelines(config).items():
         if name == RECENT:
-            recent = config.history.recent_task or next(iter(config.tasks))
-            task = list(config.tasks).index(recent)
+            task = list(config.tasks).index(recent_task(config))
             found = {"_key": rows["_user"], "day": days, "_time": final_in[task] + 1, "time": times}
+            items = pa.table(found | {"line": rows["_line"], "item": rows["_item"]})
+            table = items.filter(labels[:, task] > 0).drop_null()
             if config.history.current_visit:
-                found["acted"] = _acted_at(config, recent, rows)
-            table = pa.table(found | {"line": rows["_line"], "item": rows["_item"]})
-            table = table.filter(labels[:, task] > 0).drop_null()
+                visits = items.append_column("acted", rows["_acted"]).drop_null()
+                write_part(folder / f"{VISITS}.parquet", visits)
         else:
             found = {"_key": key_of(rows, key), "period": periods, "day": days}
             seen = pa.table(found | {"minute": times / MINUTE})
             table = history.arrivals(seen, final_in, labels, masks)
         write_part(folder / f"{name}.parquet", table)
-
-
-def _acted_at(config: Config, task: str, rows: pa.Table) -> np.ndarray:
-    """When a caller could first have known of each positive label: not before its event."""
-    shown = microseconds(rows["_time"]) + minutes_in(config.tasks[task].matures_after) * MINUTE
-    events = (rows[first_event_column(name)] for name in maturities(config)[task].events)
-    return np.max([shown, *(times.to_numpy() for times in events)], axis=0)
 
 
 def _roll_day(
@@ -132,6 +115,8 @@ def _roll_day(
 ) -> _Day:
     roll = functools.partial(_roll_timeline, config, day, sources, before and before[0], folder)
     InProcess().map(roll, list(_timelines(config)))
+    if config.history.current_visit:
+        write_part(folder / f"{VISITS}.parquet", _arrivals_of(day, sources, VISITS))
     follows = (before[1].number, before[1].version) if before else None
     return _Day(day, digest(name, follows), follows)
 
@@ -143,10 +128,7 @@ def _roll_timeline(
     `pending` since they become final on a later day."""
     decay, state = decay_of(config), None
     end = (day + 1) * decay.calendar.per_day
-    parts = [_read(source / f"{name}.parquet") for source in sources]
-    parts = [part.filter(pc.equal(part["day"], day)) for part in parts]
-    if name == RECENT and config.history.current_visit:
-        write_part(folder / f"{VISITS}.parquet", pa.concat_tables(parts))
+    parts = [_arrivals_of(day, sources, name)]
     if before:
         state = _read(before / name / "after.parquet")
         parts.append(_read(before / name / "pending.parquet"))
@@ -165,6 +147,11 @@ def _roll_timeline(
         changes = history.roll_sums(state, added, sums, decay)
     write_part(folder / name / "changes.parquet", changes)
     write_part(folder / name / "after.parquet", history.next_state(state, changes, end, decay))
+
+
+def _arrivals_of(day: int, sources: Sequence[Path], name: str) -> pa.Table:
+    arrivals = pa.concat_tables(_read(source / f"{name}.parquet") for source in sources)
+    return arrivals.filter(pc.equal(arrivals["day"], day))
 
 
 def _with_days(overall: pa.Table, calendar: Calendar) -> pa.Table:

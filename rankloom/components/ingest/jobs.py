@@ -20,6 +20,7 @@ from rankloom.components.ingest.screening.profile import (
 )
 from rankloom.components.ingest.split import split_hashes
 from rankloom.components.ingest.table_versions import write_lookups
+from rankloom.config.inputs import recent_task
 from rankloom.config.root import Config
 from rankloom.data.hashing import stable_row_hash
 from rankloom.data.joins import match_rows
@@ -28,8 +29,8 @@ from rankloom.data.periods import microseconds
 from rankloom.data.values import KEY_SEPARATOR, Column
 from rankloom.errors import FileError, InputError
 from rankloom.rows.columns import is_shown, only_shown
-from rankloom.rows.events import first_event_column, impressions, with_outcomes
-from rankloom.rows.labels import label_rows
+from rankloom.rows.events import impressions, with_outcomes
+from rankloom.rows.labels import acted_at, label_rows
 from rankloom.rows.log_rows import LogRows, Piece, read_pieces
 from rankloom.rows.logs import split_sources
 from rankloom.rows.schema import RowSchema
@@ -62,6 +63,7 @@ class Job:
     def load(self) -> tuple[LogRows, np.ndarray]:
         """The rows, and which of them pass the filter."""
         parsed = read_pieces(self.pieces, self.columns)
+        parsed = parsed.append_column("_row", [np.arange(len(parsed))])
         for name, outcomes in self.outcomes.items():
             parsed = with_outcomes(self.config, name, parsed, outcomes)
         rows = LogRows(parsed, self.config, self.schema, self.tables)
@@ -123,9 +125,9 @@ def build(job: Job, folder: Path) -> Built:
         days = pc.coalesce(job.straddling["day"].take(match_rows(job.straddling, lists)), days)
     inside = np.isin(days.to_numpy(), job.days)
     rows, days = rows.filtered(inside), days.filter(inside)
-    firsts = map(first_event_column, config.data.events if config.history.current_visit else ())
-    times = {"_time": rows.time, "_day": days} | {name: rows.parsed[name] for name in firsts}
-    table = pa.table(rows.ingested() | times)
+    table = pa.table(rows.ingested() | {"_time": rows.time, "_day": days})
+    if config.history.current_visit:
+        table = table.append_column("_acted", acted_at(rows, recent_task(config), job.outcomes))
     write_part(folder / f"{SHOWN}.parquet", shown := only_shown(table))
     if len(shown) < len(table):
         write_part(folder / f"{UNSHOWN}.parquet", table.filter(~is_shown(table)))

@@ -63,19 +63,18 @@ def sample_space(run: Run, output: Path, ingest: Path) -> None:
     chains = set.intersection(*(found for _, found in results))
     summary = SpaceSummary(tasks=list(config.tasks), tallies=tallies, chains=sorted(chains))
     for name, maturity in maturities(config).items():
-        space = summary.of(name, "train")
+        space, events = summary.of(name, "train"), sorted(maturity.events)
+        advice = "".join(f" Check data.events.{n}: its key, time and within." for n in events)
         if not count(space):
             causes = "label, space and matures_after" if maturity.minutes else "label and space"
-            causes += ", and its events" * bool(maturity.events)
             raise InputError(
-                f"tasks.{name}: the sample space is empty in training. Check its {causes}."
+                f"tasks.{name}: the sample space is empty in training. Check its {causes}.{advice}"
             )
         low, high = min(tally.low for tally in space), max(tally.high for tally in space)
         if low == high:
-            advice = (f" Check data.events.{n}: its key, time and within." for n in maturity.events)
             raise InputError(
                 f"tasks.{name}: the label is {low:g} on all {count(space):,} training rows of its "
-                f"space, so there is nothing to learn.{''.join(sorted(advice))}"
+                f"space, so there is nothing to learn.{advice}"
             )
     summary.save(output)
     Parts(parts=parts).save(output)

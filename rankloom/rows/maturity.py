@@ -1,5 +1,6 @@
 """When each task's label is final."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,13 @@ class Maturity:
         return self.minutes // self.calendar.minutes
 
     @property
+    def most(self) -> int:
+        """The same until half of them are, or more."""
+        return math.ceil(self.minutes / self.calendar.minutes - 0.5)
+
+    @property
     def last(self) -> int:
-        """The same until all of them are."""
+        """And until all of them are."""
         return -(-self.minutes // self.calendar.minutes)
 
     def final_in(self, rows: pa.Table) -> np.ndarray:

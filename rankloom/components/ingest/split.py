@@ -1,5 +1,6 @@
 """Which periods or rows train the model, and which are held out."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.config.data import Data, Split
 from rankloom.config.root import Config
 from rankloom.data.parts import SPLITS
-from rankloom.data.periods import Calendar, Period, newest_day
+from rankloom.data.periods import Calendar, Period, newest_day, numbers_of
 from rankloom.errors import InputError
 from rankloom.rows.maturity import maturities
 
@@ -54,16 +55,27 @@ class Window:
 
 def judged_days(config: Config, data: IngestSummary) -> dict[str, list[Period]]:
     """For each task, the test periods whose labels are final, or else the newest that are."""
-    days, every, judged = data.days, data.all_days, {}
-    is_daily = Calendar.of(config.data).per_day == 1
+    settings, judged = config.data.split, {}
+    rows = {day: data.rows_of(day) for day in data.all_days}
+    sizes = {day.number: count for day, count in rows.items()}
     for name, maturity in maturities(config).items():
-        mature = [day for day in every if day.number + maturity.first <= data.known_to[name]]
-        in_test = [day for day in mature if day in days["test"]]
-        count = (config.data.split.test_days or 1) if is_daily else len(days["test"])
+        mature = [day for day in rows if day.number + maturity.most <= data.known_to[name]]
+        in_test = [day for day in mature if day in data.days["test"]]
+        count = _held_out(config.data, sizes, numbers_of(mature), settings.test_days)
         # A few short periods may be too little to judge by.
-        is_enough = bool(in_test) if is_daily else 2 * len(in_test) >= count
-        judged[name] = in_test if is_enough else mature[1:][-count:]
+        is_few = maturity.calendar.per_day > 1 and not settings.test and 2 * len(in_test) < count
+        judged[name] = in_test if in_test and not is_few else mature[1:][-count:]
     return judged
+
+
+def _held_out(data: Data, rows: Mapping[int, int], among: Sequence[int], days: int | None) -> int:
+    """How many of the last of these periods make up so many days, or else enough rows."""
+    if (per_day := Calendar.of(data).per_day) == 1:
+        return days or 1
+    if days:
+        return sum(day > among[-1] - days * per_day for day in among)
+    enough = min(ENOUGH_ROWS, LARGEST_SHARE * sum(rows.values()))
+    return int(np.searchsorted(np.cumsum([rows[day] for day in reversed(among)]), enough)) + 1
 
 
 def split_periods(
@@ -71,17 +83,9 @@ def split_periods(
 ) -> dict[int, str]:
     """The split of each period, given its rows. Named files are dealt with before this."""
     settings, calendar, days = config.data.split, Calendar.of(config.data), sorted(rows)
-    enough = min(ENOUGH_ROWS, LARGEST_SHARE * sum(rows.values()))
-
-    def held_out(among: Sequence[int], length: int | None) -> int:
-        if calendar.per_day == 1:
-            return length or 1
-        if length:
-            return sum(day > among[-1] - length * calendar.per_day for day in among)
-        return int(np.searchsorted(np.cumsum([rows[day] for day in reversed(among)]), enough)) + 1
-
+    held_out = functools.partial(_held_out, config.data, rows)
     # Periods that are too young for every task can neither validate nor test.
-    mature = max(known_to[name] - maturity.first for name, maturity in maturities(config).items())
+    mature = max(known_to[name] - maturity.most for name, maturity in maturities(config).items())
     young = sum(day > mature for day in days)
     test = 0 if settings.test else held_out(days[: len(days) - young], settings.test_days)
     test += young if test and (test <= young or calendar.per_day > 1) else 0

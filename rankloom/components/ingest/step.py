@@ -23,6 +23,7 @@ from rankloom.components.ingest.night import held_day, note_normal
 from rankloom.components.ingest.passes import Done, Passes
 from rankloom.components.ingest.screening.profile import watched_columns
 from rankloom.components.ingest.screening.profiles import Profiles
+from rankloom.components.ingest.screening.rhythm import newest_to_finish
 from rankloom.components.ingest.screening.statuses import Screening
 from rankloom.components.ingest.split import Window, judged_days, split_periods
 from rankloom.config.data import DAY
@@ -132,7 +133,7 @@ def _by_day(
     elsewhere = {d: why for d, why in ledger.unreadable.items() if d.number not in window}
     ledger.unreadable = elsewhere | choice.unreadable
     future = [day for day in future_days(totals) if day > last]
-    watched = watched_columns(config, logs.schema)
+    watched, last = watched_columns(config, logs.schema), run.date or newest_to_finish(totals, last)
     checks = Screening(config, watched, profiles, ledger, last, future, choice.is_live).run()
     ledger.forget_before(min(totals).day.plus(-LEDGER_DAYS))
     quarantined = ledger.quarantined({*totals, *choice.unreadable})

@@ -8,11 +8,14 @@ import numpy as np
 
 from rankloom.components.ingest.screening.checks import ERRORS, DayChecks, Days, Fault, spread
 from rankloom.components.ingest.screening.profile import DayTotals
+from rankloom.config.data import DAY
 from rankloom.config.root import Config
 from rankloom.data.periods import MINUTE, STRAY_VOLUME, Calendar, Period, longest_quiet
 
 DAYS_COMPARED = 14
 NEIGHBOURS = 3
+BARELY_BEGUN = 0.25
+"""Of the rows of the period before it."""
 _FOLLOW_THE_CLOCK = ("label_rate", "drift", "schema")
 
 
@@ -87,6 +90,14 @@ class Rhythm:
 
     def _usual(self, days: Days) -> int:
         return statistics.median_low(map(self._size, days))
+
+
+def newest_to_finish(totals: Mapping[Period, DayTotals], last: Period) -> Period:
+    """A short period's first few rows do not show that the one before it is all there."""
+    before = last.plus(-1)
+    if last.minutes == DAY or not totals.keys() >= {before, last}:
+        return last
+    return before if totals[last].rows < BARELY_BEGUN * totals[before].rows else last
 
 
 def _subject(fault: Fault) -> tuple[str, str | None, str | None]:

@@ -18,7 +18,7 @@ from rankloom.data.parts import write_part
 from rankloom.data.periods import MINUTE, Calendar, longest_quiet, microseconds
 from rankloom.data.sql import file_connection, query, quote, scan
 from rankloom.data.values import KEY_SEPARATOR, NUMBER, SQL, Column
-from rankloom.errors import InputError
+from rankloom.errors import FileError, InputError
 from rankloom.rows.cache import ParsedFile
 from rankloom.rows.log_rows import LogRows, grouped, pieces_of, place_of, read_pieces
 from rankloom.rows.schema import RowSchema, event_column, find_schema, has_column, unknown_column
@@ -230,8 +230,16 @@ class EventStream:
         for number, column in enumerate(_columns_read(self.config, self.name)):
             values = np.ones(len(times))
             if column != "count":
-                # By way of text, so that a 19.99 in single precision is not 19.9899998.
-                own = rows.value(sources[f"sum:{column}"]).cast(pa.string()).cast(pa.float64())
-                values = np.where(np.isnan(own.to_numpy()), 0, own.to_numpy())
+                values = _amounts(rows, sources[f"sum:{column}"])
             table[f"x{number}"] = values
         return pa.table(table)
+
+
+def _amounts(rows: LogRows, source: Source) -> np.ndarray:
+    """A missing one adds nothing."""
+    # By way of text, so that a 19.99 in single precision is not 19.9899998.
+    values = rows.value(source).cast(pa.string()).cast(pa.float64()).to_numpy()
+    if (is_bad := np.isinf(values)).any():
+        place, url = place_of(rows.parsed, is_bad), rows.parsed["_file"][is_bad.argmax()].as_py()
+        raise FileError(f"{source.setting}: {source.columns[0].name} is infinite in {place}.", url)
+    return np.nan_to_num(values)

@@ -84,6 +84,7 @@ def test_labels_wait_for_events_that_are_late_or_half_written(tmp_path):
     summary, rows = labelled(tmp_path)
     assert summary.known_to == {"click": hour(6).number, "play": hour(5).number}
     assert (rows[mask_column("play")] == (rows["_time"] < START + 5.5 * HOUR)).all()
+    assert "plays are in only up to 2026-01-05T05:00" in summary.notes[0]
     assert not summary.quarantined
 
 
@@ -120,6 +121,7 @@ def test_a_misuse_of_events_is_named(tmp_path, override, message):
 DAMAGED = {
     "bytes": lambda _: b"\xff\xfe\x00",
     "no time": lambda text: text + b"1,1,,5\n",
+    "infinite": lambda text: text + b"1,1,2026-01-05 03:30:00,inf\n",
     "no column": lambda text: text.replace(b"item", b"thing"),
 }
 
@@ -131,14 +133,15 @@ def test_an_unreadable_file_stops_one_run_and_its_periods_then_stay_out(
     with_hourly_plays(tmp_path)
     file = tmp_path / "plays_2026-01-05T03.csv"
     file.write_bytes(DAMAGED[damage](whole := file.read_bytes()))
+    tasks = *PLAYS, TOTALS[1]
     with pytest.raises(InputError, match=file.name):
-        hours.ingest(tmp_path, *PLAYS, "name=unwatched")
+        hours.ingest(tmp_path, *tasks, "name=unwatched")
     monkeypatch.setattr(Store, "versions", Mock(return_value=[1]))
     with pytest.raises(InputError, match="leave out 2026-01-05T02:00 to 2026-01-05T03:00"):
-        hours.ingest(tmp_path, *PLAYS)
-    assert list(hours.ingest(tmp_path, *PLAYS).quarantined) == [hour(2), hour(3)]
+        hours.ingest(tmp_path, *tasks)
+    assert list(hours.ingest(tmp_path, *tasks).quarantined) == [hour(2), hour(3)]
     file.write_bytes(whole)
-    assert not hours.ingest(tmp_path, *PLAYS).quarantined
+    assert not hours.ingest(tmp_path, *tasks).quarantined
 
 
 def test_the_newest_file_may_be_caught_while_it_is_written(tmp_path, monkeypatch):
@@ -148,4 +151,4 @@ def test_the_newest_file_may_be_caught_while_it_is_written(tmp_path, monkeypatch
         file.write("1,1,2026-0")
     summary = hours.ingest(tmp_path, *PLAYS)
     assert (summary.known_to["play"], summary.quarantined) == (hour(5).number, {})
-    assert "plays_2026-01-05T06.csv" in summary.notes[0]
+    assert "plays_2026-01-05T06.csv" in summary.notes[-1]

@@ -40,7 +40,7 @@ class FileChoice(Chooser):
     errors: dict[str, str] = field(default_factory=dict)
     """By file: the faults that only showed after it had been parsed."""
     urls: set[str] = field(default_factory=set)
-    """Of every log file."""
+    """Of every log and event file."""
     unreadable: dict[Period, str] = field(default_factory=dict)
     """The days that are left out for their files' sake."""
     notes: list[str] = field(default_factory=list)
@@ -88,6 +88,9 @@ class FileChoice(Chooser):
         self, stream: EventStream, requests: Sequence[ParseRequest], errors: Mapping[str, str]
     ) -> EventStream:
         """The days of an event file are those whose impressions its events may belong to."""
+        urls = {request.file.url for request in requests}
+        errors = {**errors, **{url: self.errors[url] for url in self.errors.keys() & urls}}
+        self.urls |= urls
         if not (window := self.window):
             return super().events(stream, requests, errors)
         file_days = _FileDays(self.run, _event_days(stream.files))

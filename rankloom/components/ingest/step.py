@@ -155,6 +155,11 @@ def _by_day(
     )
     summary.quarantined, summary.checks, summary.events = quarantined, checks, passes.events
     summary.known_to = known_to
+    summary.notes += [
+        f"The events {name} are in only up to {calendar.numbered(day)}. Later labels wait for them."
+        for name, day in events_to.items()
+        if day < max(accepted, default=day)
+    ]
     summary.held_day = held_day(run, ledger, summary)
     note_normal(config, ledger, summary)
     return summary

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rankloom.artifacts.cache import Cache
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.data.parts import list_parts, read_part
 from rankloom.data.periods import Period
 from rankloom.rows.history import with_history
+from rankloom.rows.timelines import build_timelines
 from tests import logs
 
 START = pd.Timestamp("2026-01-05")
@@ -65,13 +67,15 @@ def ingest(folder, *overrides, date=None):
     return IngestSummary.load(logs.run_until("ingest", run)["ingest"])
 
 
-def prepared(run, last="features"):
+def prepared(run, last="sample_space"):
     """Ingest's summary, and every row in order of time, with its labels and history."""
     folders = logs.run_until(last, run)
     ingested, spaces = folders["ingest"], folders["sample_space"]
+    history = folders.get("features", spaces.with_suffix(".features")) / "history"
+    if not history.exists():  # The rest of the features step would take twice as long.
+        build_timelines(run, Cache(run), ingested, spaces, history)
     rows = pa.concat_tables(read_part(part, ingested, spaces) for part in list_parts(ingested))
-    if "features" in folders:
-        rows = with_history(run.config, folders["features"] / "history", rows)
+    rows = with_history(run.config, history, rows)
     rows = rows.to_pandas().sort_values("_time", kind="stable", ignore_index=True)
     return IngestSummary.load(ingested), rows
 

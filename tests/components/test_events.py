@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from rankloom.artifacts.store import Store
+from rankloom.cli.check import check_sample
 from rankloom.errors import InputError
 from rankloom.rows import log_rows
 from rankloom.rows.columns import label_column, mask_column
@@ -21,7 +22,7 @@ TOTALS = (
 
 
 def labelled(folder, *overrides):
-    return hours.prepared(hours.make_run(folder, *PLAYS, *overrides), "sample_space")
+    return hours.prepared(hours.make_run(folder, *PLAYS, *overrides))
 
 
 def with_hourly_plays(folder, rows_per_hour=100):
@@ -152,3 +153,13 @@ def test_the_newest_file_may_be_caught_while_it_is_written(tmp_path, monkeypatch
     summary = hours.ingest(tmp_path, *PLAYS)
     assert (summary.known_to["play"], summary.quarantined) == (hour(5).number, {})
     assert "plays_2026-01-05T06.csv" in summary.notes[-1]
+
+
+def test_check_joins_the_events_to_its_sample(tmp_path, capsys):
+    hours.save(tmp_path, rows := hours.shown([20] * 3))
+    hours.save(tmp_path, plays := hours.plays_of(rows))
+    check_sample(hours.make_run(tmp_path, *PLAYS))
+    own, orphans = hours.attributed(rows, plays)
+    said = capsys.readouterr().out
+    assert f"Events plays: {len(plays) - len(orphans)} go to" in said
+    assert f"{np.mean(list(map(bool, own))):.4f}" in said

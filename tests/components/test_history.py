@@ -88,12 +88,12 @@ def joined(items):
     return ITEM_SEPARATOR.join(map(str, items[-LENGTH:]))
 
 
-def prepared(folder, days, *overrides):
+def prepared(folder, days, *overrides, last="sample_space"):
     logs.save_logs(folder, days=0)
     for number, frame in days.items():
         logs.save_day(folder, number, frame)
     run = logs.make_run(folder, HISTORY, hours.UNCHECKED, *overrides)
-    return hours.prepared(run)[1][[*history_features(run.config)]]
+    return hours.prepared(run, last)[1][[*history_features(run.config)]]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_history_matches_a_plain_loop(tmp_path, monkeypatch, period, half_lives,
     monkeypatch.setattr(log_rows, "SHARD_ROWS", 300)
     days = {number: logs.day(number, 120) for number in (1, 2, 4, 5, 6, 7)}
     settings = f"data.period={period}", f"data.delay={delay}", f"tasks.like.matures_after={wait}"
-    found = prepared(tmp_path, days, *settings, f"history.half_lives={half_lives}")
+    found = prepared(tmp_path, days, *settings, f"history.half_lives={half_lives}", last="features")
     log = pd.concat(days.values(), ignore_index=True)
     period, wait, delay, longest = map(pd.Timedelta, (period, wait, delay, half_lives[0]))
     keys = {"author": lambda row: row.item % 7, "user+tab": lambda row: (row.user, row.tab)}

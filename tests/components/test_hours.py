@@ -129,3 +129,18 @@ def test_each_change_gives_what_a_fresh_start_gives_and_spares_older_days(tmp_pa
     assert redone() == [[1], [1, 2, 3]]
     hours.save(folder, rows[rows.time.dt.day == 7].assign(item=lambda own: own["item"] % 5))
     assert redone() == [[1, 2], [1, 2, 3]]
+
+
+def test_history_outlasts_a_window_that_moves_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_rows, "LEAST_DAY_ROWS", 1)
+    rows, settings = (
+        hours.shown([3] * 24 * 4),
+        ("data.period=6h", "history.rates=[item]", UNCHECKED),
+    )
+    for days in (3, 4):
+        hours.save(tmp_path, rows[: days * 24 * 3])
+        _, found = hours.prepared(hours.make_run(tmp_path, *settings, "data.window_days=3"))
+    _, every = hours.prepared(hours.make_run(tmp_path, *settings, "name=unbounded"))
+    pd.testing.assert_frame_equal(
+        found, every[24 * 3 :].reset_index(drop=True), check_categorical=False
+    )

@@ -106,7 +106,7 @@ def test_each_change_gives_what_a_fresh_start_gives_and_spares_older_days(tmp_pa
         """The days whose rows, and whose history, the run made."""
         built.clear(), rolled.clear()
         summary, found = prepared(folder)
-        days = [[day - hour(0).day.number for day in made] for made in (built, rolled)]
+        days = [sorted(day - hour(0).day.number for day in made) for made in (built, rolled)]
         shutil.rmtree(tmp_path / "fresh", ignore_errors=True)
         shutil.copytree(folder, tmp_path / "fresh", ignore=shutil.ignore_patterns("work"))
         fresh_summary, fresh = prepared(tmp_path / "fresh")

@@ -12,7 +12,7 @@ SMOOTHING = 20
 """Rows at the overall mean that are added to each token's own."""
 FEW_TOKENS = 100
 SURGE_ODDS = 8
-NEW_ROWS, NEW_ODDS = 5 * SMOOTHING, 4
+NEW_ROWS, NEW_ODDS = SMOOTHING, 4
 SURGE_EVIDENCE = 10
 """A log likelihood ratio. Chance gives it to about one token in 100,000."""
 

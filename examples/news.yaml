@@ -17,8 +17,7 @@ data:
     clicks: {path: clicks/*, key: [user_id, item_id], time: clicked_at, within: 10m}
 features:
   user: {user_id: id, age_band: id, region: id}
-  # A story is gone before its id could be learned. Its history speaks for it.
-  item: {topic: id, source: id}
+  item: {item_id: id, topic: id, source: id}
 history:
   rates: [item_id, [user_id, topic]]
   half_lives: [2h, 2d]

@@ -50,10 +50,6 @@ def rate_names(config: Config, key: list[str]) -> list[str]:
     return [f"history:{'+'.join(key)}:{name}" for name in names]
 
 
-def recent_task(config: Config) -> str:
-    return config.history.recent_task or next(iter(config.tasks))
-
-
 def history_features(config: Config) -> dict[str, Feature]:
     history = config.history
     number = Feature(type="number")

@@ -60,7 +60,7 @@ class Model(Section):
     dropout: Fraction = 0.0
     """The share of inputs set to zero in training."""
     id_dropout: Fraction = 0.02
-    """The share of ids replaced in training by the unknown id, which thereby gets trained."""
+    """The least share of ids that training replaces by the unknown id. 0 replaces none."""
     list_length: Annotated[int, Field(ge=1, le=100)] = 10
     """For hrl_rec: the number of slots in a list."""
     hrl: Hrl = Hrl()

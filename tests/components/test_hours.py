@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rankloom.artifacts.encoding import load_encoding
 from rankloom.components.ingest import jobs, split
 from rankloom.errors import InputError
+from rankloom.models.features.embedding import Embedding
 from rankloom.rows import log_rows, timelines
-from tests import hours
+from tests import hours, logs
 from tests.hours import HOUR, PLAYS, START, UNCHECKED, hour
 
 pytestmark = pytest.mark.usefixtures("without_beam")
@@ -144,3 +146,15 @@ def test_history_outlasts_a_window_that_moves_on(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(
         found, every[24 * 3 :].reset_index(drop=True), check_categorical=False
     )
+
+
+def test_training_hides_as_many_ids_as_will_be_new(tmp_path):
+    rows = hours.shown([300] * 10)
+    is_new = (rows.time >= hours.START + 8 * hours.HOUR) & (rows.index % 5 < 2)
+    hours.save(tmp_path, rows.assign(item=rows["item"] + 100 * is_new))
+    run = hours.make_run(tmp_path, hours.UNCHECKED)
+    layout = load_encoding(logs.run_until("features", run)["features"]).rules.layout
+    assert {slot.name: slot.turnover for slot in layout.slots} == {"user": 0, "item": 0.4}
+    ids = np.full([2000, 1], layout.slot("item").first_row + 1, np.int32)
+    seen, _ = Embedding(layout, 2, 0.02).slot_vectors(ids, [layout.slot("item")], training=True)
+    assert np.mean(seen != ids) == pytest.approx(0.4, abs=0.05)

@@ -101,7 +101,11 @@ def test_a_refresh_serves_the_same_weights_with_the_history_that_training_sees(f
     np.testing.assert_allclose(served[new], api.Model(newest).score(rows).score, atol=1e-5)
     assert not np.allclose(served[old], served[new], atol=1e-4)
     home = folder / "work/pipelines/toy"
-    assert find_status(store(folder), home, 5).live.version == 3
+    status = find_status(store(folder), home, 2)
+    assert [run.is_refresh for run in status.runs] == [False, True, True]
+    assert status.live.version == 3 and status.live.weights_hours > status.live.hours
+    age = pd.Timestamp.now("UTC") - pd.Timestamp("2026-01-04T12:00", tz="UTC")
+    assert status.live.data_hours == pytest.approx(age / pd.Timedelta("1h"), abs=0.1)
 
 
 def test_the_callers_visit_gives_the_score_that_was_judged(first_run):

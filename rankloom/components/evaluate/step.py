@@ -13,11 +13,12 @@ from rankloom.artifacts.ledger_opening import ledger_of
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.verdict import Verdict
 from rankloom.components.evaluate.evidence import Evidence
-from rankloom.components.evaluate.novelty import find_newcomers, unknown_shares
+from rankloom.components.evaluate.novelty import find_newcomers
 from rankloom.components.evaluate.odd_days import find_odd_days
 from rankloom.config.release import MODEL_CHECKS
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.models.features.encoder import Encoder
+from rankloom.rows.unknown import unknown_shares
 
 LASTING_RUNS = 3
 

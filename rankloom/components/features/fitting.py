@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from rankloom.models.features.layout import PADDING_ROW, Layout, Slot
 from rankloom.models.features.rules import Rules
 from rankloom.models.features.tokens import salt_of, token_keys
 from rankloom.models.features.types import Fitted, Observed, type_of
+from rankloom.rows.unknown import unknown_shares
 
 _COUNTS = pa.schema(
     {"feature": pa.int32(), "key": pa.int64(), "rows": pa.int64(), "place": pa.int64()}
@@ -82,6 +84,18 @@ def fit_encoding(
         if is_added(TYPES, slot.kind):
             _check_fits_slot(encoding, slot, as_array(sample[slot.name], slot.length))
     return encoding
+
+
+def with_turnover(config: Config, encoding: Encoding, train: pa.Table, later: pa.Table) -> Encoding:
+    """A model that always knows an item in training would not know what to do with a new one."""
+    before, after = (unknown_shares(config, Encoder(encoding), rows) for rows in (train, later))
+    new = {n: (x - before[n]) / (1 - before[n]) for n, x in after.items() if x > before.get(n, 1)}
+    slots = [
+        slot.model_copy(update={"turnover": round(new.get(slot.name, 0.0), 2)})
+        for slot in encoding.rules.layout.slots
+    ]
+    rules = encoding.rules.model_copy(update={"layout": Layout(slots=tuple(slots))})
+    return replace(encoding, rules=rules)
 
 
 def _check_fits_slot(encoding: Encoding, slot: Slot, values: np.ndarray) -> None:

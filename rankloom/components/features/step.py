@@ -12,7 +12,7 @@ from rankloom.artifacts.encoding import save_encoding
 from rankloom.artifacts.parts import Part, Parts, rows_in
 from rankloom.artifacts.run import Run
 from rankloom.artifacts.store import Store
-from rankloom.components.features.fitting import count_tokens, fit_encoding
+from rankloom.components.features.fitting import count_tokens, fit_encoding, with_turnover
 from rankloom.data.parts import SPLITS, write_part
 from rankloom.rows.encoded import FeatureRows
 from rankloom.rows.groups import find_groups
@@ -47,6 +47,8 @@ def features(run: Run, output: Path, ingest: Path, sample_space: Path) -> None:
     sample = rows.with_history(pa.concat_tables(run.workers.map(work, newest)))
     encoding = fit_encoding(config, [entry / COUNTS for entry in entries], sample, groups)
     check_leaks(config, sample)
+    if config.data.time:
+        encoding = with_turnover(config, encoding, sample, rows.read(parts.of("validation")[-1]))
     save_encoding(encoding, output)
 
     may_warm_start = config.data.time and Store(run.serving_folder).versions()

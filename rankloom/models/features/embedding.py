@@ -50,7 +50,8 @@ class Embedding(keras.layers.Layer):
         ids = ids[:, first.start : last.stop]
         if training and self.id_dropout:
             unknown = np.repeat([s.first_row for s in slots], [s.id_columns for s in slots])
-            dropped = tf.random.uniform(tf.shape(ids)) < self.id_dropout
+            rates = [max(self.id_dropout, s.turnover) for s in slots for _ in range(s.id_columns)]
+            dropped = tf.random.uniform(tf.shape(ids)) < rates
             if is_padded:
                 dropped &= ids != PADDING_ROW
             ids = tf.where(dropped, unknown.astype(np.int32), ids)

@@ -33,6 +33,8 @@ class Slot(BaseModel, frozen=True):
     """The config's `length`, which for a raw vector is its size."""
     attends_to: str | None = None
     """For a sequence: the item id feature whose rows it shares. The newest id comes first."""
+    turnover: float = 0.0
+    """The share of its ids that are new after the training rows. Training hides as many."""
 
     @property
     def side(self) -> Side:

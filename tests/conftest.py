@@ -21,7 +21,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "tests"))
 
 
-@pytest.fixture
-def without_beam(monkeypatch):
-    """Saves Beam's start-up in tests that run the data steps many times over."""
-    monkeypatch.setattr(Run, "workers", InProcess())
+@pytest.fixture(autouse=True, scope="session")
+def without_beam():
+    """Beam is slow to start. It runs where a test names a runner, and in the tests' commands."""
+    on_beam = Run.workers.fget
+    workers = property(lambda run: on_beam(run) if run.config.beam else InProcess())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Run, "workers", workers)
+        yield

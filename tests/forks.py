@@ -1,5 +1,6 @@
 """Real processes that start with the heavy libraries loaded, which saves ten seconds each."""
 
+import json
 import multiprocessing
 import os
 import runpy
@@ -7,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from tests.serving.servers import free_ports
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
@@ -29,6 +32,7 @@ class Fork:
 
     def wait(self):
         self.process.join(400)
+        self.process.kill()
         with self._folder:
             printed = [stream.read_text() for stream in self._streams]
         return subprocess.CompletedProcess([], self.process.exitcode, *printed)
@@ -36,6 +40,16 @@ class Fork:
 
 def command(*arguments, **options):
     return Fork("rankloom", *arguments, **options).wait()
+
+
+def as_workers(module, *arguments):
+    """Runs it as the two workers of a TensorFlow cluster. Returns what each printed."""
+    cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}
+    configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2)]
+    workers = [Fork(module, *arguments, env={"TF_CONFIG": json.dumps(c)}) for c in configs]
+    ended = [worker.wait() for worker in workers]
+    assert [done.returncode for done in ended] == [0, 0], ended
+    return [done.stdout for done in ended]
 
 
 def _run(module, arguments, env, cwd, streams):

@@ -8,15 +8,17 @@ from rankloom.models.features.encoder import Encoder
 from rankloom.models.features.layout import PADDING_ROW
 from rankloom.models.features.types import type_of
 from rankloom.rows.encode import encode_columns
-from rankloom.rows.log_rows import with_crosses
 
 SAMPLE_ROWS = 20_000
 
 
 def unknown_shares(config: Config, encoder: Encoder, rows: pa.Table) -> dict[str, float]:
-    """For each feature with a vocabulary, the share of its given ids that are not in it."""
+    """For each feature with a vocabulary, the share of its given ids that are not in it.
+
+    `rows` have their crosses.
+    """
     step = -(-len(rows) // SAMPLE_ROWS)
-    rows, shares = with_crosses(config, rows.take(np.arange(0, len(rows), step))), {}
+    rows, shares = rows.take(np.arange(0, len(rows), step)), {}
     for name, feature in config.features.by_name.items():
         if type_of(feature).has_tokens and not feature.hash_buckets:
             given = rows.select([name]).drop_null()

@@ -17,7 +17,6 @@ from rankloom.data.periods import Period
 from rankloom.errors import InputError
 from tests import logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 WATCH = "tasks.watch={kind: regression, label: watched, space: click = 1}"
 
 

@@ -14,7 +14,6 @@ from rankloom.rows.columns import label_column, mask_column
 from tests import hours
 from tests.hours import HOUR, MINUTE, PLAYS, START, UNCHECKED, hour
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 TOTALS = (
     "tasks.count={kind: regression, label: plays.count}",
     "tasks.seconds={kind: regression, label: plays.seconds}",

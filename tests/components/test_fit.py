@@ -1,8 +1,4 @@
 import gc
-import json
-import os
-import subprocess
-import sys
 import weakref
 
 import numpy as np
@@ -19,8 +15,8 @@ from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker
 from rankloom.training.fit import fit
 from rankloom.training.state import TrainingState
+from tests import forks
 from tests.models.rows import LAYOUT, TASKS, make_ranker, make_rows, write_rows
-from tests.serving.servers import free_ports
 
 
 @pytest.fixture(scope="module")
@@ -162,24 +158,6 @@ def test_a_diverging_loss_stops_with_a_plain_error(data):
         fit(small(training), *data, training)
 
 
-WORKER = """
-import sys, pathlib, numpy as np, rankloom
-from rankloom.training.fit import fit
-from rankloom.training.workers import cluster
-from rankloom.config.training import Training
-from rankloom.data.tensors import list_chunks
-from tests.models.rows import make_ranker
-
-folder, training = pathlib.Path(sys.argv[1]), Training(epochs=3, learning_rate=0.005, batch_size=99)
-with cluster().scope():
-    ranker = make_ranker(training=training, type="shared_bottom")
-result = fit(ranker, list_chunks(folder / "train"), list_chunks(folder / "held"), training, folder)
-name = "chief" if cluster().is_chief else "other"
-np.savez(folder / name, *ranker.get_weights())
-(folder / f"{name}.json").write_text(result.epochs[-1].validation.model_dump_json())
-"""
-
-
 def test_two_workers_train_one_model_on_uneven_files(tmp_path):
     # The third of the model's tasks can be learned only from the small files.
     rows = make_rows(9001)
@@ -187,17 +165,7 @@ def test_two_workers_train_one_model_on_uneven_files(tmp_path):
     write_tensors(tmp_path / "train" / "large.arrow", rows)
     write_rows(tmp_path / "train", 1500, 2, seed=1)
     write_rows(tmp_path / "held", 500, seed=9)
-    addresses = [f"127.0.0.1:{port}" for port in free_ports(2)]
-    workers = []
-    for index in range(2):
-        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
-        env = os.environ | {"TF_CONFIG": json.dumps(config)}
-        workers.append(subprocess.Popen([sys.executable, "-c", WORKER, tmp_path], env=env))
-    try:
-        assert [worker.wait(180) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
+    forks.as_workers("tests.components.worker", tmp_path)
     chief, other = small(Training()), small(Training())
     chief.set_weights(list(np.load(tmp_path / "chief.npz").values()))
     other.set_weights(list(np.load(tmp_path / "other.npz").values()))

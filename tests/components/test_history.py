@@ -13,7 +13,6 @@ from rankloom.rows import log_rows
 from tests import hours, logs
 from tests.hours import HOUR, MINUTE, START
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 SMOOTHING, LENGTH, DAY = 4, 3, 24 * HOUR
 HISTORY = (
     f"history={{rates: [author, [user, tab]], smoothing: {SMOOTHING}, recent_items: {LENGTH}}}"

@@ -14,7 +14,6 @@ from rankloom.rows import log_rows, timelines
 from tests import hours, logs
 from tests.hours import HOUR, PLAYS, START, UNCHECKED, hour
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 RHYTHM = np.array(
     [9, 5, 3, 2, 1, 2, 4, 8, 11, 12, 12, 13, 15, 13, 12, 12, 13, 15, 17, 19, 20, 19, 16, 13]
 )

@@ -14,8 +14,6 @@ from rankloom.rows import log_rows as rows
 from rankloom.rows import parse
 from tests import logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
-
 
 @pytest.fixture
 def folder(tmp_path):

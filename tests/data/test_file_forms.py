@@ -12,7 +12,6 @@ from rankloom.errors import InputError
 from rankloom.rows import cache
 from tests import logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 LOG = pd.concat([logs.day(number, 20) for number in (1, 2, 3)], ignore_index=True)
 FRAMES = {"log": LOG, "items": logs.items()}
 WATCHED = "features.context.watched=number"

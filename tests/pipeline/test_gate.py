@@ -23,7 +23,6 @@ from rankloom.metrics.tasks import TaskMetrics
 from rankloom.serving.client import inputs
 from tests import logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 SETTINGS = ["features.item.minutes={type: number, sql: length / 60}", "history.rates=[item]"]
 
 

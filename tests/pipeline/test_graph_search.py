@@ -78,6 +78,7 @@ def simulated_judge(monkeypatch, seed, helpful):
     monkeypatch.setattr(search, "run_trial", train)
     monkeypatch.setattr(search, "load_predictions", lambda trial, split: saved[trial])
     own = {"_is_held_out": np.ones(len(columns["_weight"]), bool)}
+    own["_day"] = np.zeros(len(columns["_weight"]), int)
     held_out = {"validation": HeldOut(config, pa.table(columns | own))}
     judge = search.Judge(SimpleNamespace(run=SimpleNamespace(config=config), held_out=held_out), 3)
     judge.limit = 1000

@@ -14,8 +14,6 @@ from rankloom.config.loading import load_config
 from rankloom.errors import InputError
 from tests import forks, logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
-
 
 def drafted(source, folder):
     path = folder / "drafted.yaml"

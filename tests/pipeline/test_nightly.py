@@ -28,8 +28,6 @@ from rankloom.training import train as trainer
 from rankloom.training.family import Family
 from tests import logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
-
 
 @pytest.fixture(scope="module")
 def first_night(tmp_path_factory):

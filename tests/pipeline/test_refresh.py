@@ -19,7 +19,6 @@ from rankloom.training import train as trainer
 from rankloom.training.weights import WEIGHTS
 from tests import logs
 
-pytestmark = pytest.mark.usefixtures("without_beam")
 SETTINGS = [
     "data.period=6h",
     "data.events.likes={path: likes_*, key: [user, item], time: liked_at, within: 10m}",

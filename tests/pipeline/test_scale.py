@@ -1,8 +1,6 @@
 """Other processes: a Dask cluster for the data steps, two training workers, and an S3 server."""
 
 import datetime
-import json
-import os
 import shutil
 import subprocess
 
@@ -15,7 +13,7 @@ from rankloom import api
 from rankloom.artifacts.store import Store
 from rankloom.data.tensors import list_chunks, read_chunk
 from rankloom.rows import log_rows as rows
-from tests import logs
+from tests import forks, logs
 from tests.serving.servers import _accepts, free_ports, wait_until
 
 
@@ -51,27 +49,8 @@ def test_the_data_steps_give_the_same_output_on_dask(tmp_path, monkeypatch):
 
 def test_two_workers_train_one_model(tmp_path):
     folder = logs.save_logs(tmp_path)
-    cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}
-    workers = [
-        subprocess.Popen(
-            [*logs.RANKLOOM, "train", folder / "config.yaml", "--workdir", folder / "work"],
-            env=os.environ
-            | {
-                "TF_CONFIG": json.dumps(
-                    {"cluster": cluster, "task": {"type": "worker", "index": n}}
-                )
-            },
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for n in range(2)
-    ]
-    try:
-        chief, other = (worker.communicate(timeout=300)[0] for worker in workers)
-    finally:
-        for worker in workers:
-            worker.kill()
-    assert [worker.returncode for worker in workers] == [0, 0]
+    arguments = ["train", folder / "config.yaml", "--workdir", folder / "work"]
+    chief, other = forks.as_workers("rankloom", *arguments)
     assert ("Pushed" in chief, "Pushed" in other, "epoch(s)" in other) == (True, False, True)
     assert Store(str(folder / "work/serving/toy")).live().verdict.metrics["click"].auc > 0.7
 
@@ -113,7 +92,6 @@ def s3(tmp_path, monkeypatch):
             files.clear_instance_cache()
 
 
-@pytest.mark.usefixtures("without_beam")
 def test_logs_and_the_serving_folder_may_be_on_s3(tmp_path, s3):
     folder = logs.save_logs(tmp_path / "local", days=6)
     s3.put([str(path) for path in folder.glob("*.csv")], "feed/logs/")

@@ -31,7 +31,6 @@ def archive(request):
     return Path(__file__).with_name(f"format_{request.param}.tar.xz")
 
 
-@pytest.mark.usefixtures("without_beam")
 def test_it_is_scored_gated_against_and_warm_started_from(tmp_path, archive):
     folder = logs.save_logs(tmp_path, days=6)
     shutil.unpack_archive(archive, folder, filter="data")
@@ -46,7 +45,6 @@ def test_it_is_scored_gated_against_and_warm_started_from(tmp_path, archive):
     assert ("regression", "passed") in {(check.name, check.status) for check in live.verdict.checks}
 
 
-@pytest.mark.usefixtures("without_beam")
 def test_an_upgrade_alone_pushes_nothing(tmp_path, archive):
     folder = logs.save_logs(tmp_path, days=5)
     shutil.unpack_archive(archive, folder, filter="data")
@@ -72,7 +70,10 @@ def test_no_key_of_a_stored_config_is_lost(tmp_path, archive):
     """A key that is renamed needs a migration."""
     shutil.unpack_archive(archive, tmp_path, filter="data")
     content = (tmp_path / "work/serving/toy/1/assets.extra/manifest.json").read_bytes()
-    assert Config.model_validate(migrated(content, "Manifest", "")["config"]).name == "toy"
+    config = migrated(content, "Manifest", "")["config"]
+    # Format 1 has an empty list of these, which only a stored config may.
+    config["history"]["half_lives"] = config["history"]["half_lives"] or None
+    assert Config.model_validate(config).name == "toy"
 
 
 @pytest.mark.parametrize("model_type", [*ARCHITECTURES, "hrl_rec"])

@@ -57,7 +57,7 @@ def test_runs_are_recorded_cached_and_see_every_change(tmp_path):
     assert Store(str(folder / "work/serving/toy")).versions() == [1, 2]
 
 
-def test_damaged_folders_and_metadata_are_made_again(tmp_path, without_beam):
+def test_damaged_folders_and_metadata_are_made_again(tmp_path):
     folder = logs.save_logs(tmp_path)
     run = logs.make_run(folder, "score=1 - click")
     assert launch(run, _on_tfx).status == "held back"

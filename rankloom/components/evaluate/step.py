@@ -18,6 +18,7 @@ from rankloom.components.evaluate.odd_days import find_odd_days
 from rankloom.config.release import MODEL_CHECKS
 from rankloom.metrics.tasks import TaskMetrics
 from rankloom.models.features.encoder import Encoder
+from rankloom.rows.log_rows import with_crosses
 from rankloom.rows.unknown import unknown_shares
 
 LASTING_RUNS = 3
@@ -67,7 +68,8 @@ def _judge(evidence: Evidence, ledger: Ledger, verdict: Verdict) -> Iterator[Che
         yield from _judge_refresh(evidence)
         return
     verdict.gains, verdict.lists = evidence.gains, evidence.lists
-    verdict.unknown = unknown_shares(evidence.config, Encoder(evidence.encoding), evidence.sample)
+    sample = with_crosses(evidence.config, evidence.sample)
+    verdict.unknown = unknown_shares(evidence.config, Encoder(evidence.encoding), sample)
     verdict.slices = evidence.rows.sliced_metrics(
         own, find_newcomers(evidence.rows, evidence.ingest)
     )

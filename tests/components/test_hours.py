@@ -31,6 +31,19 @@ def test_a_quiet_night_or_sunday_is_no_fault_but_a_quiet_evening_is(tmp_path):
     ]
 
 
+def test_a_night_with_one_visit_is_no_fault_but_a_day_with_one_device_is(tmp_path):
+    rows = hours.shown(([300] * 3 + [40] + [300] * 2) * 16, users=200)
+    rows["device"] = np.where(rows.user % 2, "web", "app")
+    for number in (75, 80):
+        rows.loc[
+            rows.time.between(START + number * HOUR, START + (number + 1) * HOUR), "device"
+        ] = ""
+    rows.loc[rows.time.between(START + 75 * HOUR, START + 76 * HOUR), "user"] = 7
+    hours.save(tmp_path, rows)
+    summary = hours.ingest(tmp_path, "features.context.device=id")
+    assert summary.quarantined.keys() == {hour(80)}
+
+
 def test_a_half_written_hour_waits_until_it_is_whole(tmp_path):
     rows = hours.shown([200] * 6, users=50)
     hours.save(tmp_path, rows[rows.time < START + 5.7 * HOUR])

@@ -128,6 +128,13 @@ def test_the_callers_visit_gives_the_score_that_was_judged(first_run):
     assert not np.allclose([row.score for row in without], predicted, atol=1e-4)
 
 
+def test_parity_holds_while_visits_have_items_that_are_not_final(folder):
+    assert train(folder, "tasks.click.matures_after=3h", "gate.override=[signature]").version == 2
+    assert [c.status for c in store(folder).live().verdict.checks if c.name == "parity"] == [
+        "passed"
+    ]
+
+
 def test_neither_a_bad_period_nor_a_gutted_table_is_refreshed_in(folder):
     deliver(folder, 12, pd.concat([rows_in(12)] * 2))
     held = refresh(folder)

@@ -32,6 +32,9 @@ STRONG_SIGNAL = 0.7
 LEAK_JUMP, LEAK_FACTOR = 0.15, 3
 SURGE_SHARE = 0.02
 MOST_HUMAN_RATE = 0.9
+MOST_ALIKE_ROWS = 50
+"""One user's rows are alike, so they count as one draw. So many count as one in any case."""
+BY_CHANCE = 1e-4
 Days = Sequence[Period]
 
 
@@ -73,7 +76,7 @@ class DayChecks:
         found += self._schema(day, baseline)
         if usual := self._usual_patterns(baseline):
             pattern = self._pattern(day, _sorted(baseline[:PATTERN_DAYS]))
-            found += self._drift(baseline, pattern, usual)
+            found += self._drift(day, baseline, pattern, usual)
             for number, task in enumerate(self._config.tasks):
                 if not self._is_rare(day, number, task):
                     found += self._collapse(pattern, usual, number, task, is_suspect)
@@ -91,6 +94,18 @@ class DayChecks:
         labels = self._profiles[day].labels[number]
         share = min(labels.mean, 1 - labels.mean) if self._has_positives(task) else 1
         return labels.rows * share < PATTERN_ROWS
+
+    def _draws(self, day: Period) -> float:
+        """How many independent observations its rows are."""
+        profile, names = self._profiles[day], [column.name for column in self._watched]
+        if self._config.data.user not in names:
+            return max(profile.shown, 1)
+        users = np.count_nonzero(profile.tokens.columns == names.index(self._config.data.user))
+        return max(users, profile.shown / MOST_ALIKE_ROWS, 1)
+
+    def _beyond_chance(self, day: Period, jump: float) -> float:
+        """A jump in a share of the rows, widened where a few visits could make it."""
+        return max(jump, ERRORS * 0.5 / math.sqrt(self._draws(day)))
 
     def _has_positives(self, task: str) -> bool:
         return head_of(self._config.tasks[task].kind).has_positives
@@ -119,9 +134,10 @@ class DayChecks:
 
     def _duplicates(self, day: Period, baseline: Days) -> Iterator[Fault]:
         usual = np.median([self._profiles[other].repeated for other in baseline], axis=0)
+        jump = self._beyond_chance(day, DUPLICATES_JUMP)
         for share, before in zip(self._profiles[day].repeated, usual, strict=True):
             # Where many rows are alike by chance, their share just follows the volume.
-            if before <= MOST_USUAL_DUPLICATES and share > (bound := before + DUPLICATES_JUMP):
+            if before <= MOST_USUAL_DUPLICATES and share > (bound := before + jump):
                 detail = (
                     f"{share:.0%} of the rows repeat another; bound {bound:.0%}; usually "
                     f"{before:.0%}. Was a file delivered twice?"
@@ -188,10 +204,14 @@ class DayChecks:
         for column, missing, varied, usually_missing, usually_varied in shares:
             if not column.is_logged:
                 continue
-            if missing - usually_missing > MISSING_JUMP:
+            if missing - usually_missing > self._beyond_chance(day, MISSING_JUMP):
                 detail = f"is missing in {missing:.0%} of rows, usually {usually_missing:.0%}"
                 yield Fault("schema", f"{column.name} {detail}", column=column.name)
-            elif not varied and usually_varied * self._profiles[day].shown >= self._gate.min_rows:
+            elif (
+                not varied
+                and usually_varied * self._profiles[day].shown >= self._gate.min_rows
+                and (1 - usually_varied) ** self._draws(day) < BY_CHANCE
+            ):
                 yield Fault(
                     "schema",
                     f"{column.name} has one value in every row, and usually varies",
@@ -199,16 +219,21 @@ class DayChecks:
                 )
 
     def _drift(
-        self, baseline: Days, pattern: patterns.Pattern, usual: Sequence[patterns.Pattern]
+        self,
+        day: Period,
+        baseline: Days,
+        pattern: patterns.Pattern,
+        usual: Sequence[patterns.Pattern],
     ) -> Iterator[Fault]:
         before, varies = np.median([u.distance for u in usual], 0), self._usual_shares(baseline)[1]
-        for number in np.flatnonzero((pattern.distance > before + self._gate.drift) & (varies > 0)):
+        bounds = before + self._beyond_chance(day, self._gate.drift)
+        for number in np.flatnonzero((pattern.distance > bounds) & (varies > 0)):
             column = self._watched[int(number)]
             if column.is_logged and not column.follows_time:
                 yield Fault(
                     "drift",
                     f"{column.name} differs from other days' in {pattern.distance[number]:.0%} of "
-                    f"rows; bound {before[number] + self._gate.drift:.0%}",
+                    f"rows; bound {bounds[number]:.0%}",
                     column=column.name,
                 )
 

@@ -1,8 +1,8 @@
 # A simulated news feed, whose stories last about half a day and whose clicks are logged apart.
 #   rankloom simulate news --setting news
 #   rankloom run examples/news.yaml --data news --workdir work --date 2026-01-07T11:00
-# Then, as each hour's logs arrive:
-#   rankloom refresh examples/news.yaml --data news --workdir work
+# Then hour by hour (with real logs, leave --date out):
+#   rankloom refresh examples/news.yaml --data news --workdir work --date 2026-01-07T12:00
 name: news
 data:
   logs: impressions/*

@@ -122,7 +122,10 @@ class IngestSummary(Record):
         for table, count in self.unmatched.items():
             say(f"  not found in table {table}, kept with missing values: {count:,} rows")
         for name, found in self.events.items():
-            counts = f"{found.events:,} since {found.since}, {found.orphans:,} with no impression"
+            counts = (
+                f"{found.events:,} joined in this run, from {found.since} on; "
+                f"{found.orphans:,} with no impression"
+            )
             say(
                 f"  events, {name}: {counts}",
                 "yellow" if 2 * found.orphans > found.events else None,

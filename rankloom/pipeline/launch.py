@@ -38,6 +38,8 @@ def launch(run: Run, orchestrate: Orchestrator) -> Outcome:
 def launch_refresh(run: Run) -> Outcome:
     with one_writer_at_a_time(run.home):
         own = as_refresh(run)
+        if waiting := [name for name, value in run.config if value != getattr(own.config, name)]:
+            say(f"Edits to {', '.join(waiting)} wait for the next training.", "yellow")
         return recorded(own, functools.partial(roll_forward, own))
 
 

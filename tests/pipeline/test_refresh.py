@@ -1,5 +1,6 @@
 """A model's hours: refreshes, alone and beside a run, and the current visit."""
 
+import re
 import shutil
 import threading
 
@@ -78,11 +79,12 @@ def folder(first_run, tmp_path):
     return shutil.copytree(first_run, tmp_path / "copy")
 
 
-def test_a_refresh_serves_the_same_weights_with_the_history_that_training_sees(folder):
+def test_a_refresh_serves_the_same_weights_with_the_history_that_training_sees(folder, capsys):
     assert refresh(folder).status == "up to date"
     deliver(folder, 12)
     # The live version's settings hold, whatever the config has become.
     assert refresh(folder, "history.smoothing=500", "model.type=mmoe").version == 2
+    assert re.findall("Edits to (.*) wait", capsys.readouterr().out) == ["history, model"]
     assert refresh(folder).status == "up to date"
     deliver(folder, 13)
     assert refresh(folder).version == 3

@@ -72,9 +72,7 @@ class FileChoice(Chooser):
             is_ahead = is_ahead and min(days, default=0) > window.last
             is_needed = any(day in (window if url in errors else wide) for day in days)
             if days and (is_ahead or not is_needed):
-                self.notes += (
-                    [f"Not needed, and passed over: {errors[url]}"] if url in errors else []
-                )
+                self.notes += [_passed_over(errors[url], is_ahead)] if url in errors else []
             elif url in errors:
                 needed[url] = _main_days(dated[url]) if url in dated else list(days)
             else:
@@ -104,7 +102,7 @@ class FileChoice(Chooser):
             later += [day for day in days if day > last]
             shown = {n for d in days if d <= last for n in range(stream.reach_back(d), d + 1)}
             if days and not any(day in window for day in shown):
-                self.notes.append(f"Not needed, and passed over: {errors[url]}")
+                self.notes.append(_passed_over(errors[url], max(days) > last))
             else:
                 needed[url] = sorted(shown)
         self._quarantine(needed, errors, window)
@@ -130,6 +128,15 @@ class FileChoice(Chooser):
             if max(days) >= window.last or not reported.keys() >= set(dates):
                 span = " to ".join(map(str, sorted({min(dates), max(dates)})))
                 raise InputError(f"{errors[url]} Until it is mended, later runs leave out {span}.")
+
+
+def _passed_over(error: str, is_ahead: bool) -> str:
+    why = (
+        "Left for a later run, as it may be unfinished"
+        if is_ahead
+        else "Not needed, and passed over"
+    )
+    return f"{why}: {error}"
 
 
 class _FileDays:

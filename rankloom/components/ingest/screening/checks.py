@@ -78,10 +78,10 @@ class DayChecks:
             pattern = self._pattern(day, _sorted(baseline[:PATTERN_DAYS]))
             found += self._drift(day, baseline, pattern, usual)
             for number, task in enumerate(self._config.tasks):
+                found += self._surge(day, pattern, usual, number, task)
                 if not self._is_rare(day, number, task):
                     found += self._collapse(pattern, usual, number, task, is_suspect)
                     found += self._leak(pattern, usual, number, task)
-                found += self._surge(day, pattern, usual, number, task)
         return found
 
     def is_learnable(self, days: Days, task: str) -> bool:
@@ -315,7 +315,7 @@ class DayChecks:
                 f"{count:,} value(s) of {self._watched[worst].name}, such as "
                 f"{', '.join(repr(text[:40]) for text in examples)}, have "
                 f"{pattern.surge[worst, number]:,.0f} more positives for {task} than their past "
-                f"explains; bound {bounds[worst]:,.0f}. Are they bots'?",
+                f"explains; bound {bounds[worst]:,.0f}. Are these bots?",
                 can_last=pattern.surge_rate[worst, number] < MOST_HUMAN_RATE,
             )
 

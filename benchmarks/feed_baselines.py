@@ -25,7 +25,7 @@ class Dqn(HrlRec):
     action is the best, by the trained network, of those that the list went on to show.
     """
 
-    def appeal(self, encoded) -> tf.Tensor:
+    def pointwise(self, encoded) -> tf.Tensor:
         return tf.zeros(tf.shape(encoded["item_ids"])[:1])
 
     def batch_loss(self, batch, epoch, training: bool = True) -> tf.Tensor:
@@ -87,8 +87,8 @@ def rerank(
 def first_slot_clicks(lab: Lab, model: HrlRec, requests: Requests) -> np.ndarray:
     """HRL-Rec's chance of a click on each candidate at the top of the list."""
     encoded, policy = lab.encode(requests, requests.candidates), model.policy
-    appeal = tf.reshape(model.appeal(encoded), requests.candidates.shape)
-    request, items = policy.inputs.read(encoded, appeal)
-    no_repeats = count_repeats(items.marks, tf.zeros_like(items.marks[:, :1]))
-    prepared, available = policy.click.prepare(request, items), tf.ones(appeal.shape, tf.bool)
+    logits = tf.reshape(model.pointwise(encoded), requests.candidates.shape)
+    request, items = policy.inputs.read(encoded, logits)
+    no_repeats = count_repeats(items.attributes, tf.zeros_like(items.attributes[:, :1]))
+    prepared, available = policy.click.prepare(request, items), tf.ones(logits.shape, tf.bool)
     return policy.judge(policy.start(request), items, prepared, no_repeats, available)[1].numpy()

@@ -9,7 +9,8 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-MIN_COUNT = 5
+MIN_COUNT, HALF_LIVES = 2, (2, 14)
+"""The defaults. Half-lives are in days."""
 PADDING, UNKNOWN = -1, 0
 
 
@@ -33,7 +34,7 @@ def arrays_of(config: dict, data: Path) -> dict[str, np.ndarray]:
         arrays[f"{feature['type']}:{name}"] = values
     for name, task in config["tasks"].items():
         arrays[f"{task.get('kind', 'binary')}:{name}"] = rows[name].to_numpy(np.float32)
-    for key in config["history"]["rates"]:
+    for key in config.get("history", {}).get("rates", []):
         columns = [key] if isinstance(key, str) else key
         rates = _history(rows, columns, list(config["tasks"]), config["history"]["smoothing"])
         arrays |= {f"number:{'+'.join(columns)}:{name}": rates[name] for name in rates}
@@ -76,22 +77,32 @@ def _tags(texts: pd.Series, separator: str, is_training: np.ndarray) -> np.ndarr
 
 
 def _history(rows: pd.DataFrame, key: list[str], tasks: list[str], smoothing: float) -> dict:
-    """The key's rows per day and its smoothed mean of each label, over earlier days alone."""
+    """From earlier days alone: the key's rows per day and its smoothed mean of each label, at each
+    half-life, and the days since it was first and last seen."""
     keys = rows.groupby(key, dropna=False).ngroup().to_numpy()
-    days, _ = pd.factorize(rows["day"], sort=True)
+    days, distinct = pd.factorize(rows["day"], sort=True)
+    ages = np.arange(len(distinct))[:, None] - np.arange(len(distinct))
 
-    def earlier(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the sum over its own key and over all keys."""
-        daily = np.zeros((keys.max() + 1, days.max() + 2))
-        np.add.at(daily, (keys, days + 1), values)
-        totals = daily.cumsum(axis=1)
+    def by_day(values: np.ndarray) -> np.ndarray:
+        daily = np.zeros((keys.max() + 1, len(distinct)))
+        np.add.at(daily, (keys, days), values)
+        return daily
+
+    def earlier(values: np.ndarray, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the decayed sum over its own key and over all keys."""
+        totals = by_day(values) @ left.T
         return totals[keys, days], totals.sum(axis=0)[days]
 
-    seen, _ = earlier(np.ones(len(rows)))
-    rates = {"rows": np.where(seen > 0, seen / np.maximum(days, 1), np.nan)}
-    for task in tasks:
-        count, all_count = earlier(rows[task].notna().to_numpy())
-        total, all_total = earlier(rows[task].fillna(0).to_numpy())
-        prior = all_total / np.maximum(all_count, 1)
-        rates[task] = np.where(count > 0, (total + smoothing * prior) / (count + smoothing), np.nan)
-    return {name: values.astype(np.float32) for name, values in rates.items()}
+    ones = np.ones(len(rows))
+    seen = pd.DataFrame(np.where((by_day(ones)[keys] > 0) & (ages[days] > 0), ages[days], np.nan))
+    found = {"since_first": seen.max(axis=1).to_numpy(), "since_last": seen.min(axis=1).to_numpy()}
+    for half_life in HALF_LIVES:
+        left = (ages > 0) * 0.5 ** ((ages - 1) / half_life)
+        count, _ = earlier(ones, left)
+        found[f"rows@{half_life}"] = count / np.where(count > 0, left.sum(axis=1)[days], np.nan)
+        for task in tasks:
+            count, all_count = earlier(rows[task].notna().to_numpy(), left)
+            total, all_total = earlier(rows[task].fillna(0).to_numpy(), left)
+            rates = (total + smoothing * all_total / np.maximum(all_count, 1)) / (count + smoothing)
+            found[f"{task}@{half_life}"] = np.where(count > 0, rates, np.nan)
+    return {name: values.astype(np.float32) for name, values in found.items()}

@@ -33,10 +33,16 @@ plot_option = click.option("--plot", type=click.Path(path_type=Path), help="An S
 seeds_option = click.option("--seeds", default=3, show_default=True)
 
 
-def study(name: str | Path, data: Path, workdir: Path, overrides: Iterable[str] = ()) -> Run:
+def study(
+    name: str | Path,
+    data: Path,
+    workdir: Path,
+    overrides: Iterable[str] = (),
+    pinned: Iterable[str] = PINNED,
+) -> Run:
     """`name` is a config in this folder, or the whole path of one elsewhere."""
     tune_tensorflow()
-    return Run.of(load_config(Path(__file__).parent / name, [*overrides, *PINNED]), data, workdir)
+    return Run.of(load_config(Path(__file__).parent / name, [*overrides, *pinned]), data, workdir)
 
 
 def save_rows(folder: Path, features: np.ndarray, labels: Mapping[str, np.ndarray]) -> Path:

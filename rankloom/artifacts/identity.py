@@ -84,6 +84,9 @@ class Identity:
         """Their weights mean the same, whatever days they were trained on."""
         settings = _wherever_and_whenever(self._learned)
         del settings["data"]["request"]
+        for group in ("user", "context", "item"):
+            for feature in settings["features"][group].values():
+                del feature["min_count"]  # Weights are carried over by token.
         return digest(settings)
 
     @property

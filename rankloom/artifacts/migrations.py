@@ -27,6 +27,10 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 def _manifest_to_2(manifest: Stored) -> Stored:
     """Format 1 had no ledger and no checksums, and judged every task on the test split."""
     manifest["config"]["history"]["half_lives"] = []  # Nor did its history fade.
+    for group in ("user", "context", "item"):
+        for feature in manifest["config"]["features"][group].values():
+            if feature["min_count"] == 5:  # Then the default, which every type of feature stored.
+                del feature["min_count"]
     for task in manifest["config"]["tasks"].values():
         task["matures_after"] = f"{task['matures_after']}d"
     data, config = manifest["data"], stored_section(Config, manifest["config"])

@@ -8,6 +8,7 @@ from rankloom.artifacts.records import Record
 from rankloom.console import show_table
 from rankloom.data.parts import SPLITS
 from rankloom.data.periods import Period
+from rankloom.metrics.outliers import Sizes, capped_sums
 
 
 class Tally(BaseModel, frozen=True):
@@ -21,6 +22,8 @@ class Tally(BaseModel, frozen=True):
     squares: float
     low: float
     high: float
+    sizes: Sizes = {}
+    """For a capped kind only."""
 
 
 class SpaceSummary(Record):
@@ -52,3 +55,12 @@ def count(tallies: Iterable[Tally]) -> int:
 
 def rate(tallies: list[Tally]) -> float | None:
     return sum(tally.total for tally in tallies) / count(tallies) if tallies else None
+
+
+def label_sums(tallies: list[Tally]) -> tuple[float, float, float]:
+    """The labels' total, squares and greatest. Those of a capped kind count as its cap at most."""
+    high = max(tally.high for tally in tallies)
+    if any(tally.sizes for tally in tallies):
+        total, squares, cap = capped_sums(tally.sizes for tally in tallies)
+        return total, squares, min(high, cap)
+    return sum(tally.total for tally in tallies), sum(tally.squares for tally in tallies), high

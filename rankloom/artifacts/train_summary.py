@@ -17,6 +17,18 @@ class Epoch(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     """Spent on training steps, without validation."""
 
 
+class Blend(BaseModel, frozen=True):
+    """The network, the linear model and their blend, on a sample of the validation rows."""
+
+    shares: dict[str, float]
+    """The linear model's, by task."""
+    network: Validation
+    linear: Validation
+    blended: Validation
+    seconds: float
+    """Spent on fitting the linear model."""
+
+
 class FitResult(BaseModel, frozen=True):
     epochs: list[Epoch]
     best_epoch: int
@@ -24,10 +36,11 @@ class FitResult(BaseModel, frozen=True):
     rows_per_second: float
     seconds: float
     parameters: int
+    blend: Blend | None = None
 
     @property
     def validation_loss(self) -> float:
-        validation = self.epochs[self.best_epoch].validation
+        validation = self.blend.blended if self.blend else self.epochs[self.best_epoch].validation
         return validation.loss if validation else math.inf
 
 
@@ -58,5 +71,8 @@ class TrainSummary(StoredRecord):
             f"  {len(fit.epochs)} epoch(s), kept epoch {fit.best_epoch + 1}; "
             f"{fit.parameters:,} parameters; {fit.rows_per_second:,.0f} rows/s"
         )
+        if fit.blend:
+            shares = ", ".join(f"{task} {x:.0%}" for task, x in fit.blend.shares.items())
+            say(f"  the linear model's share: {shares}")
         if self.has_final_pass:
             say("  made a final pass over the held-out rows")

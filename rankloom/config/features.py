@@ -48,7 +48,7 @@ class Feature(Section):
     type: FeatureTypeName
     sql: Text | None = None
     """SQL that derives the value. Without it, the column of the feature's name is read."""
-    min_count: PositiveInt = 5
+    min_count: PositiveInt = 2
     """A token seen fewer times in training is treated as unknown."""
     max_size: PositiveInt = 20_000_000
     """The vocabulary keeps at most this many of the commonest tokens."""

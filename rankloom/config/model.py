@@ -57,6 +57,8 @@ class Model(Section):
     """How many low-rank DCN-v2 cross layers the features pass through first."""
     members: PositiveInt = 1
     """How many independent copies of the model are trained side by side and averaged."""
+    linear: bool = True
+    """Whether each task's prediction is blended with a linear model's. Not for hrl_rec."""
     dropout: Fraction = 0.0
     """The share of inputs set to zero in training."""
     id_dropout: Fraction = 0.02

@@ -16,6 +16,7 @@ from rankloom.config.data import Names
 TASK_KINDS = {
     "binary": 1.0,
     "regression": 0.25,
+    "amount": 0.25,
 }
 """Each kind's default weight. All else about it is in its head: `models/heads/KIND.py`."""
 
@@ -36,13 +37,13 @@ class Task(Section):
     label: Text
     """SQL. A row where it is NULL is outside the task's space."""
     kind: TaskKind = "binary"
-    """A binary label is 0 or 1. A regression's is any finite number."""
+    """A binary label is 0 or 1, an amount is 0 or more, and a regression's is any number."""
     space: Text | None = None
     """SQL: the rows on which the task is trained and judged. Default: all."""
     parents: Names = []
     """The tasks that this one follows from. Read by dbmtl, esmm, aitm and asymmetric."""
     weight: NonNegativeFloat = 1.0
-    """Of the task's loss. For a regression the default is 0.25."""
+    """Of the task's loss. For a regression or an amount the default is 0.25."""
     decay: PositiveFloat = 1.0
     """The weight in epoch t, counted from 0, is weight · decay^t."""
     matures_after: Annotated[

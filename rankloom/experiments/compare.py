@@ -9,7 +9,7 @@ from rankloom.artifacts.run import Run
 from rankloom.config.root import Config, digest
 from rankloom.console import say
 from rankloom.experiments.comparison import Comparison, Contender, RankingResult, TaskResult
-from rankloom.experiments.contenders import BASELINE
+from rankloom.experiments.contenders import BASELINE, LINEAR
 from rankloom.experiments.gains import Repeats, by_user, seesaw
 from rankloom.experiments.prepared import Prepared, prepare
 from rankloom.experiments.report import write_comparison_report
@@ -40,6 +40,9 @@ def compare(
         for repeat in range(seeds):
             for name, config in configs.items():
                 trials[name].append(run_trial(prepared, name, config, repeat))
+        if configs[BASELINE].model.linear:
+            trials[LINEAR] = [folder / LINEAR for folder in trials[BASELINE]]
+            configs = {**configs, LINEAR: configs[BASELINE]}
         comparison = judge(prepared, split, configs, trials)
 
         output = output or prepared.folder / f"{split}-{digest(trials)[:8]}"

@@ -10,6 +10,8 @@ from rankloom.config.root import Config
 from rankloom.errors import InputError
 
 BASELINE = "single_task"
+LINEAR = "linear"
+"""The baseline's linear model by itself."""
 USUAL = ("shared_bottom", "mmoe", "ple", "dbmtl")
 ALL = tuple(name for name in get_args(ModelType) if name not in ("custom", "hrl_rec"))
 _LEAVES_ROWS_ALONE = re.compile(r"(model|training)[.=]|tasks\.\w+\.(parents|weight|decay)=")
@@ -31,7 +33,7 @@ def contenders(
     types = [BASELINE, *(one for name in models for one in (ALL if name == "all" else [name]))]
     if not changes and set(types) == {BASELINE}:
         raise InputError(f"--models: name at least one model to compare with {BASELINE}.")
-    if taken := changes.keys() & set(types):
+    if taken := changes.keys() & {*types, LINEAR}:
         raise InputError(f"--variant {min(taken)}: a model has that name. Choose another.")
 
     settings = config.model_dump()

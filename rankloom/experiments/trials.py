@@ -1,31 +1,31 @@
 """Trains one config with one seed, once: the result is saved, and found again by its settings."""
 
+import math
 import shutil
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+import tf_keras as keras
 
 from rankloom.artifacts.identity import Identity
 from rankloom.artifacts.records import Record
 from rankloom.artifacts.run import Run
-from rankloom.artifacts.train_summary import FitResult
+from rankloom.artifacts.train_summary import Epoch, FitResult
 from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.console import say
-from rankloom.data.tensors import Chunk, read_chunk
+from rankloom.data.tensors import read_chunk
 from rankloom.errors import InputError
+from rankloom.experiments.contenders import BASELINE, LINEAR
 from rankloom.experiments.prepared import Prepared, served
 from rankloom.families import family_of
 from rankloom.models.features.embedding import encoded_specs
-from rankloom.models.features.layout import Layout
-from rankloom.models.learner import Learner
 from rankloom.models.tasks import ExpertUtilisation
 from rankloom.rows.log_rows import with_served_values
 from rankloom.rows.scoring import Outputs
 from rankloom.serving.graph.score import compute_score
-from rankloom.training.train import task_specs, train_model
+from rankloom.training.train import Trained, task_specs, train_model
 
 
 class Trial(Record):
@@ -79,7 +79,7 @@ def load_scores(prepared: Prepared, folder: Path, split: str) -> Outputs:
 
 
 def _train(prepared: Prepared, run: Run, output: Path) -> Trial:
-    config, layout = run.config, prepared.encoding.rules.layout
+    config = run.config
     with train_model(
         run,
         family_of(config),
@@ -89,20 +89,33 @@ def _train(prepared: Prepared, run: Run, output: Path) -> Trial:
         scratch=prepared.scratch,
         checkpoints=output / "checkpoints",
     ) as trained:
-        for split, predictions in _predict(trained.model, layout, prepared.in_order).items():
-            np.savez(output / split, tasks=list(config.tasks), predictions=predictions)
+        _save_predictions(prepared, trained.model, output)
+        if run.config.model.type == BASELINE and trained.model.linear:
+            _save_linear(prepared, trained, output / LINEAR)
         sample = read_chunk(prepared.chunks["validation"][0])
         return Trial(fit=trained.fit, expert_utilisation=trained.model.expert_utilisation(sample))
 
 
-def _predict(
-    model: Learner, layout: Layout, splits: Mapping[str, Sequence[Chunk]]
-) -> dict[str, np.ndarray]:
-    spec = encoded_specs(layout)
-    network = tf.function(lambda rows: model(rows), input_signature=[spec], autograph=False)
-    return {
-        split: np.concatenate(
-            [network({name: rows[name] for name in spec}) for rows in map(read_chunk, chunks)]
-        )
-        for split, chunks in splits.items()
-    }
+def _save_linear(prepared: Prepared, trained: Trained, folder: Path) -> None:
+    """The linear model alone, as a trial of its own."""
+    linear, blend = trained.model.linear, trained.fit.blend
+    assert linear is not None and blend is not None
+    folder.mkdir(exist_ok=True)
+    _save_predictions(prepared, linear, folder)
+    fit = FitResult(
+        epochs=[Epoch(train_loss=math.nan, validation=blend.linear, seconds=blend.seconds)],
+        best_epoch=0,
+        rows_per_second=trained.rows / blend.seconds,
+        seconds=blend.seconds,
+        parameters=linear.table.shape.num_elements(),
+    )
+    Trial(fit=fit, expert_utilisation={}).save(folder)
+
+
+def _save_predictions(prepared: Prepared, model: keras.layers.Layer, folder: Path) -> None:
+    spec = encoded_specs(prepared.encoding.rules.layout)
+    predict = tf.function(lambda rows: model(rows), input_signature=[spec], autograph=False)
+    for split, chunks in prepared.in_order.items():
+        parts = [predict({name: rows[name] for name in spec}) for rows in map(read_chunk, chunks)]
+        tasks = list(prepared.run.config.tasks)
+        np.savez(folder / split, tasks=tasks, predictions=np.concatenate(parts))

@@ -9,7 +9,10 @@ from rankloom.config.root import Config, digest
 from rankloom.errors import InputError
 
 HEADS, TYPES = "rankloom.models.heads", "rankloom.models.features.types"
-_SHIPPED = {HEADS: {"binary", "regression"}, TYPES: {"id", "number", "tags", "sequence", "vector"}}
+_SHIPPED = {
+    HEADS: {"binary", "regression", "amount"},
+    TYPES: {"id", "number", "tags", "sequence", "vector"},
+}
 """What these mean changes only with a migration, so an upgrade can still start warm."""
 
 

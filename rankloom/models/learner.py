@@ -8,6 +8,7 @@ import tf_keras as keras
 
 from rankloom.models.features.embedding import FeatureColumns
 from rankloom.models.features.layout import Layout
+from rankloom.models.linear import LinearModel
 from rankloom.models.tasks import ExpertUtilisation, Validation
 
 Batch = Mapping[str, tf.Tensor]
@@ -15,6 +16,22 @@ Batch = Mapping[str, tf.Tensor]
 
 class Learner(keras.Model):
     """A model that `fit` can train. All its variables exist once it is constructed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.linear: LinearModel | None = None
+        """What its predictions are blended with. It is fitted apart."""
+
+    @property
+    def network_weights(self) -> list[tf.Variable]:
+        """All but the linear model's."""
+        linear = {id(weight) for weight in self.linear.weights} if self.linear else set()
+        return [weight for weight in self.weights if id(weight) not in linear]
+
+    @property
+    def token_tables(self) -> list[tf.Variable]:
+        """The weights that have a row for each of the embedding table's."""
+        return [self.table, *([self.linear.table, self.linear.curvature] if self.linear else [])]
 
     @property
     def table(self) -> tf.Variable:

@@ -12,7 +12,7 @@ PARETO_STEPS = 50
 
 
 def decayed_weights(tasks: Sequence[TaskSpec], epoch: tf.Tensor) -> tf.Tensor:
-    weight, decay = np.array([[task.weight, task.decay] for task in tasks], np.float32).T
+    weight, decay = np.array([[task.loss_weight, task.decay] for task in tasks], np.float32).T
     return weight * tf.pow(decay, epoch)
 
 

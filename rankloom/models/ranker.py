@@ -20,6 +20,7 @@ from rankloom.models.features.layout import Layout
 from rankloom.models.layers.dense import Space, Vectors, joined
 from rankloom.models.layers.experts import ExpertGate
 from rankloom.models.learner import Batch, Learner
+from rankloom.models.linear import LinearModel
 from rankloom.models.loss_weights import Uncertainty, decayed_weights, pareto_weights
 from rankloom.models.losses import space_weights
 from rankloom.models.multitask import Architecture, architecture_of
@@ -55,6 +56,7 @@ class Ranker(Learner):
         self.heads = self.members[0].heads
         if self.settings.loss_weights == "uncertainty":
             self.uncertainty = Uncertainty([head.likelihood_scale for head in self.heads.of_task])
+        self.linear = LinearModel(layout, self.tasks) if model.linear else None
         # One eager row creates the variables, in far less time than a trace would.
         specs = encoded_specs(layout).items()
         self({name: tf.zeros([1, spec.shape[1]], spec.dtype) for name, spec in specs})
@@ -68,6 +70,11 @@ class Ranker(Learner):
 
     @tf.autograph.experimental.do_not_convert
     def call(self, encoded: Encoded, training: bool = False) -> tf.Tensor:
+        predictions = self.network(encoded, training)
+        return self.linear.blend(predictions, encoded) if self.linear else predictions
+
+    def network(self, encoded: Encoded, training: bool = False) -> tf.Tensor:
+        """The predictions without the linear model."""
         everywhere = [None] * len(self.tasks)
         predictions = [
             member.predictions(member(views, everywhere))
@@ -87,7 +94,7 @@ class Ranker(Learner):
         return total - tf.stop_gradient(total * (1 - 1 / len(losses)))
 
     def measure(self, batch: Batch) -> dict[str, tf.Tensor]:
-        return self.heads.measure(self(batch), batch["labels"], space_weights(batch))
+        return self.heads.measure(self.network(batch), batch["labels"], space_weights(batch))
 
     def summarise(self, sums: Mapping[str, np.ndarray]) -> Validation:
         return self.heads.summarise(sums)
@@ -106,7 +113,7 @@ class Ranker(Learner):
         for gate in gates:
             gate.observer = record
         try:
-            self(encoded)
+            self.network(encoded)
         finally:
             for gate in gates:
                 gate.observer = None

@@ -83,7 +83,7 @@ class TaskHeads:
             for place, task in enumerate(tasks):
                 found[task] = head.summarise(place, {key: x[place] for key, x in own.items()})
         by_name = {task.name: found[number] for number, task in enumerate(self.tasks)}
-        total = sum(task.weight * (by_name[task.name]["loss"] or 0.0) for task in self.tasks)
+        total = sum(t.loss_weight * (by_name[t.name]["loss"] or 0.0) for t in self.tasks)
         return Validation(loss=total, tasks=by_name)
 
     def _by_kind(

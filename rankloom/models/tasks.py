@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+NARROW_SHARE = 0.2
+
 
 class TaskSpec(BaseModel, frozen=True):
     name: str
@@ -18,6 +20,11 @@ class TaskSpec(BaseModel, frozen=True):
     """The share of training rows in the task's space. If it is low, the others are skipped."""
     chained_to: str | None = None
     """The binary parent whose positives are exactly this task's space."""
+
+    @property
+    def loss_weight(self) -> float:
+        """A mean over a few rows is noisy, and at full weight would drown the other tasks."""
+        return self.weight * min(self.share / NARROW_SHARE, 1.0)
 
 
 class Validation(BaseModel, frozen=True):

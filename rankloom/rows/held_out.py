@@ -16,6 +16,7 @@ from rankloom.config.root import Config
 from rankloom.config.score import formula_names, parse_formula
 from rankloom.data.arrays import distinct_texts
 from rankloom.data.parts import SPLITS, read_part
+from rankloom.metrics.outliers import capped
 from rankloom.metrics.ranking import Ranked
 from rankloom.metrics.tasks import TaskMetrics, TaskPredictions
 from rankloom.models.heads import head_of
@@ -123,6 +124,7 @@ class HeldOut:
         labels, weights = (
             self.columns[name].to_numpy() for name in (label_column(task), "_weight")
         )
+        labels = capped(labels) if head_of(self.config.tasks[task].kind).is_capped else labels
         every_row = self.judged_as(task)(labels, predictions[task], weights, self.users)
         return every_row.where(self.space(task) & among)
 

@@ -68,7 +68,7 @@ def fit(
         best_epoch=state.best_epoch,
         rows_per_second=rows * len(state.epochs) / sum(epoch.seconds for epoch in state.epochs),
         seconds=time.perf_counter() - started,
-        parameters=model.count_params(),
+        parameters=sum(weight.shape.num_elements() for weight in model.trainable_weights),
     )
 
 

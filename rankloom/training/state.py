@@ -27,8 +27,8 @@ class TrainingState:
     """The epochs so far, a running average of the weights, and the best weights."""
 
     def __init__(self, model: Learner, optimiser: Optimiser) -> None:
-        self._model = model
-        self._variables = [*model.weights, *optimiser.state.values()]
+        self._model, self._weights = model, model.network_weights
+        self._variables = [*self._weights, *optimiser.state.values()]
         is_small = model.table.shape.num_elements() <= LARGEST_AVERAGED_TABLE
         self._averaged = [w for w in model.trainable_weights if is_small or w is not model.table]
         self._average = _read(self._averaged)
@@ -62,10 +62,10 @@ class TrainingState:
         self.epochs.append(epoch)
         if self.best_epoch == len(self.epochs) - 1:
             self._best.clear()  # First, so that a large table is never held twice.
-            self._best += _read(self._model.weights)
+            self._best += _read(self._weights)
 
     def restore_best(self) -> None:
-        _write(self._model.weights, self._best)
+        _write(self._weights, self._best)
 
     def checkpoint_name(self, train: Sequence[Chunk], training: Training) -> str:
         """Names a run by its settings, first weights and a sample of its rows."""

@@ -2,12 +2,13 @@
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rankloom.artifacts.run import Run
-from rankloom.artifacts.space_summary import SpaceSummary, count
+from rankloom.artifacts.space_summary import SpaceSummary, count, label_sums
 from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.root import Config
 from rankloom.config.training import Training
@@ -20,6 +21,7 @@ from rankloom.rows.encoded import Selection
 from rankloom.training.batches import count_rows, default_batch_size
 from rankloom.training.family import Examples, Family, Splits
 from rankloom.training.fit import fit
+from rankloom.training.linear import choose_shares, fit_linear
 from rankloom.training.recalibration import recalibrate
 from rankloom.training.selection import select_rows
 from rankloom.training.warm_start import FROM_SCRATCH, Start
@@ -48,6 +50,8 @@ class Trained:
         rows = [*self.examples.splits["validation"], *self.examples.splits["test"]]
         with self.family.updating(self.model, self.optimiser):
             fit(self.model, rows, [], self.update, optimiser=self.optimiser)
+        if self.model.linear:
+            fit_linear(self.model.linear, rows)
 
 
 @contextlib.contextmanager
@@ -78,7 +82,7 @@ def train_model(
         model = family.build(config, encoding.rules.layout, tasks)
     optimiser = Optimiser(model, config.training)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(releasing(model.table, optimiser.table_state))
+        stack.enter_context(releasing(*model.token_tables, optimiser.table_state))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)))
         if start.state and not copy_state(start.state, model, optimiser, encoding):
             start = start.afresh("the weights have another shape")
@@ -98,6 +102,8 @@ def train_model(
             chosen = select_rows(train, config, scratch / "all")
             result = fit(model, chosen, validation, examples.training, checkpoints, optimiser)
         if start.adapts:
+            if model.linear:
+                model.linear.forget()
             recalibrate(model, encoded["train"], start.outdated)
         if start.relearns:  # A used optimiser takes too small steps to unlearn anything.
             optimiser = Optimiser(model, config.training)
@@ -111,6 +117,12 @@ def train_model(
             chosen = select_rows(train, config, scratch / "selected", *days)
             with contextlib.nullcontext() if start.relearns else family.updating(model, optimiser):
                 result = fit(model, chosen, validation, settings, checkpoints, optimiser)
+        if model.linear:
+            started, is_update = time.perf_counter(), start.state and not start.adapts
+            outdated = start.outdated if start.state or start.adapts else ()
+            fit_linear(model.linear, train, start.new_days if is_update else (), outdated)
+            blend = choose_shares(model, validation, time.perf_counter() - started)
+            result = result.model_copy(update={"blend": blend})
         speed = result.rows_per_second * examples.rows_each
         result = result.model_copy(update={"rows_per_second": speed})
         seen = round(count_rows(chosen) * examples.rows_each)
@@ -121,17 +133,16 @@ def task_specs(config: Config, spaces: SpaceSummary, train_rows: int) -> list[Ta
     specs = []
     for name, task in config.tasks.items():
         tallies = spaces.of(name, "train")
-        rows = count(tallies)
-        mean = sum(tally.total for tally in tallies) / rows
-        variance = sum(tally.squares for tally in tallies) / rows - mean**2
+        rows, (total, squares, high) = count(tallies), label_sums(tallies)
+        mean = total / rows
         is_chained = len(task.parents) == 1 and (name, task.parents[0]) in spaces.chains
         spec = TaskSpec(
             name=name,
             **task.model_dump(include={"kind", "parents", "weight", "decay"}),
             mean=mean,
-            std=max(variance, 1e-12) ** 0.5,
+            std=max(squares / rows - mean**2, 1e-12) ** 0.5,
             low=min(tally.low for tally in tallies),
-            high=max(tally.high for tally in tallies),
+            high=high,
             share=rows / train_rows,
             chained_to=task.parents[0] if is_chained else None,
         )

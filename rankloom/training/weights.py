@@ -28,6 +28,11 @@ class StoredState(NamedTuple):
     rescaled: Collection[str] = ()
     """The numbers that had other units then."""
 
+    def among(self, variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
+        """Those that its format has. Format 1 had no linear model, which then starts blank."""
+        has_linear = self.format_version > 1
+        return {n: x for n, x in variables.items() if has_linear or not n.startswith("linear/")}
+
     def read(self, file: str, variables: Mapping[str, tf.Variable]) -> dict[str, np.ndarray]:
         with np.load(self.folder / file) as saved:
             if self.format_version == 1:
@@ -50,7 +55,8 @@ def copy_state(
 ) -> bool:
     """Table rows go by token, so vocabularies may have grown or shrunk. False if shapes differ."""
     pairs = []
-    for file, variables in {WEIGHTS: model.named_weights(), OPTIMISER: optimiser.state}.items():
+    for file, every in {WEIGHTS: model.named_weights(), OPTIMISER: optimiser.state}.items():
+        variables = stored.among(every)
         arrays = stored.read(file, variables)
         if arrays.keys() != variables.keys():
             return False
@@ -58,7 +64,7 @@ def copy_state(
         pairs += [(v, arrays[name]) for name, v in variables.items() if v.dtype != tf.int32]
 
     def is_by_token(variable: tf.Variable) -> bool:
-        return variable is model.table or variable is optimiser.table_state
+        return any(variable is x for x in (*model.token_tables, optimiser.table_state))
 
     old = load_encoding(stored.folder)
     before, now = (model.view_columns(known.rules.layout) for known in (old, encoding))

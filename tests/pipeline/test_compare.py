@@ -71,9 +71,9 @@ def test_gains_are_signed_so_that_more_is_better(comparison):
 
 def test_validation_rows_are_judged_without_training_again(run, comparison, monkeypatch):
     monkeypatch.setattr(trainer, "fit", None)
-    model = compared(run, split="validation").models["cgc"]
+    model = compared(run, split="validation").models["linear"]
     # Training measured the same rows in another order, by a histogram.
-    kept = min((epoch.validation for epoch in model.epochs), key=lambda found: found.loss)
+    kept = model.epochs[0].validation
     assert model.tasks["click"].values[0] == pytest.approx(kept.tasks["click"]["auc"], abs=3e-3)
     assert model.tasks["watch"].values[0] == pytest.approx(kept.tasks["watch"]["mse"], rel=1e-4)
 
@@ -122,7 +122,7 @@ def test_the_command_writes_both_files(folder, comparison, tmp_path):
     assert result.exit_code == 0, result.exception
     assert "one seed cannot tell" in result.output
     models = Comparison.load(tmp_path).models
-    assert list(models) == ["single_task", "cgc", "<b>same"]
+    assert list(models) == ["single_task", "cgc", "<b>same", "linear"]
     assert models["<b>same"].tasks["click"].gains["cgc"].finding == "within noise"
     page = (tmp_path / "comparison.html").read_text()
     assert "<b>" not in page

@@ -84,8 +84,9 @@ def test_weights_that_were_stored_by_position_get_their_names(tmp_path, model_ty
         shapes, expected = json.loads(saved[f"{model_type}:shapes"].item()), saved[model_type]
     np.savez(tmp_path / WEIGHTS, *ramps(shapes))
     model = every_part(model_type)
-    variables = model.named_weights()
-    arrays = StoredState(tmp_path, 1).read(WEIGHTS, variables)
+    stored = StoredState(tmp_path, 1)
+    variables = stored.among(model.named_weights())
+    arrays = stored.read(WEIGHTS, variables)
     for name, variable in variables.items():
         variable.assign(arrays[name].astype(variable.dtype.as_numpy_dtype))
     np.testing.assert_allclose(behaviour(model), expected, rtol=1e-4)

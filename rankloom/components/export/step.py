@@ -52,7 +52,7 @@ def export(run: Run, output: Path, ingest: Path, features: Path, train: Path) ->
         load_weights(model, weights)
         graph = ModelGraph(config, model, encoder, lookups, sides)
         signatures = build_signatures(graph, description) | family.signatures(graph, description)
-        with releasing(model.table):
+        with releasing(*model.token_tables):
             save_model(signatures, folder)
 
     if (train / FINAL_WEIGHTS).exists():

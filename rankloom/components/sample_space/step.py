@@ -17,6 +17,7 @@ from rankloom.data.parts import SPLITS, read_part, write_part
 from rankloom.data.periods import Calendar, numbers_of
 from rankloom.errors import InputError
 from rankloom.lists.validation import check_lists
+from rankloom.metrics.outliers import sizes_of
 from rankloom.models.heads import head_of
 from rankloom.rows.labels import label_rows, stacked
 from rankloom.rows.log_rows import LogRows
@@ -112,6 +113,7 @@ def _label_part(
     spaces = dict(zip(config.tasks, zip(labels.T, masks.T, strict=True), strict=True))
     tallies = []
     for name, (label, mask) in spaces.items():
+        is_capped = head_of(config.tasks[name].kind).is_capped
         for day in np.unique(days[mask]).tolist():
             values = label[mask & (days == day)].astype(np.float64)
             tallies.append(
@@ -124,6 +126,7 @@ def _label_part(
                     squares=np.square(values).sum(),
                     low=values.min(),
                     high=values.max(),
+                    sizes=sizes_of(values) if is_capped else {},
                 )
             )
     chains = {

@@ -40,6 +40,10 @@ class Head:
     `esmm` fit a chained task through its parents. Any other kind keeps its own loss."""
     likelihood_scale = 1.0
     """What turns `loss` into a negative log likelihood, for `loss_weights: uncertainty`."""
+    has_linear_model = False
+    """Whether it has `newton_terms` and a width of 1, so that a linear model can be blended in."""
+    is_capped = False
+    """Whether labels far above the others count as less, in `mean`, `std` and the metrics."""
 
     def __init__(self, tasks: Sequence[TaskSpec]) -> None:
         self.mean, self.std, self.low, self.high = np.array(
@@ -66,6 +70,12 @@ class Head:
     def predict(self, *outputs: tf.Tensor) -> tf.Tensor:
         """What is served."""
         return self.expected(*outputs)
+
+    def newton_terms(
+        self, labels: np.ndarray, outputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of one task's rows: the log likelihood's slope, and its expected curvature, above 0."""
+        raise NotImplementedError
 
     def measure(
         self, predictions: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor

@@ -24,7 +24,7 @@ class Binary(Head):
     metrics = BinaryPredictions
     label_rule = "0 or 1"
     label_advice = "Compare it with something, as in `x > 0`, or set `kind: regression`."
-    has_positives = True
+    has_positives = has_linear_model = True
 
     @staticmethod
     def invalid_labels(labels: np.ndarray) -> np.ndarray:
@@ -39,6 +39,12 @@ class Binary(Head):
 
     def loss(self, labels: tf.Tensor, *outputs: tf.Tensor) -> tf.Tensor:
         return tf.nn.softplus(outputs[0]) - labels * outputs[0]
+
+    def newton_terms(
+        self, labels: np.ndarray, outputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rates = 1 / (1 + np.exp(-outputs.clip(min=-LARGEST_SHIFT)))  # Thrice as quick as expit.
+        return labels - rates, rates * (1 - rates)
 
     def measure(
         self, predictions: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor

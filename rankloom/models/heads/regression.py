@@ -14,7 +14,7 @@ class Regression(Head):
     Predictions are clipped to the range of the training labels.
     """
 
-    is_squared_error, likelihood_scale = True, 0.5
+    is_squared_error, likelihood_scale, has_linear_model = True, 0.5, True
 
     def initial_outputs(self) -> list[np.ndarray]:
         return [np.zeros_like(self.mean)]
@@ -24,6 +24,11 @@ class Regression(Head):
 
     def loss(self, labels: tf.Tensor, *outputs: tf.Tensor) -> tf.Tensor:
         return tf.square(outputs[0] - (labels - self.mean) / self.std)
+
+    def newton_terms(
+        self, labels: np.ndarray, outputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return (labels - self.mean) / self.std - outputs, np.ones_like(outputs)
 
     def predict(self, *outputs: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value(self.expected(*outputs), self.low, self.high)

@@ -59,7 +59,8 @@ class HrlRec(Learner):
         self.tasks, self.settings, self.list_length = tuple(tasks), model.hrl, model.list_length
         self.click_column = [task.name for task in tasks].index(CLICK_TASK)
         with seeded_initializers(training.seed):
-            self.ranker = Ranker(layout, tasks, model.model_copy(update={"type": "ple"}), training)
+            ple = model.model_copy(update={"type": "ple", "linear": False})
+            self.ranker = Ranker(layout, tasks, ple, training)
             self.policy = Policy(Inputs(self.ranker.features.embedding, roles), model.hrl)
             self.click_baselines = {name: Dense(1, relu=False) for name in self.policy.agents}
             self._click_loss(self.episodes(_blank_list(layout, len(tasks)), training=False))

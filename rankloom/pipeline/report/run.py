@@ -7,7 +7,7 @@ from rankloom.artifacts.findings import Findings
 from rankloom.artifacts.ingest_summary import IngestSummary
 from rankloom.artifacts.outcome import Outcome
 from rankloom.artifacts.space_summary import SpaceSummary
-from rankloom.artifacts.train_summary import Epoch, TrainSummary
+from rankloom.artifacts.train_summary import Blend, Epoch, TrainSummary
 from rankloom.artifacts.verdict import Verdict, metrics_table, ranking_table
 from rankloom.config.root import Config
 from rankloom.metrics.tasks import TaskMetrics
@@ -38,6 +38,7 @@ def write_run_report(
         metrics=metrics_table(verdict.metrics),
         ranking=ranking_table(verdict.metrics),
         learning=_learning_charts(config, training.fit.epochs),
+        blend=training.fit.blend and _blend_table(config, training.fit.blend),
         calibration=[
             Chart(task, "predicted", "observed", [Series(task, m.calibration_curve)], "diagonal")
             for task, m in verdict.metrics.items()
@@ -58,6 +59,18 @@ def _learning_charts(config: Config, epochs: Sequence[Epoch]) -> Iterator[Chart]
         metric = _metric_of(config, name)
         curve = Series("validation", validation_curve(epochs, name, metric))
         yield Chart(name, "epoch", f"validation {metric}", [curve], x_step=1)
+
+
+def _blend_table(config: Config, blend: Blend) -> tuple[list[str], list[list[object]]]:
+    rows: list[list[object]] = []
+    for task, share in blend.shares.items():
+        metric = _metric_of(config, task)
+        models = blend.linear, blend.network, blend.blended
+        if head_of(config.tasks[task].kind).has_linear_model:
+            rows.append(
+                [task, metric, *(m.tasks[task][metric.lower()] for m in models), f"{share:.0%}"]
+            )
+    return ["task", "metric", "linear", "network", "blend", "linear share"], rows
 
 
 def _metric_of(config: Config, task: str) -> str:

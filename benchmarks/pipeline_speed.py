@@ -103,6 +103,7 @@ def shapes(rows, only):
     base = Shape(rows, features=10)
     cases = {
         "base": (base,),
+        "network-alone": (base, "model.linear=false"),
         "10k-rows": (replace(base, rows=10_000),),
         "300-features": (replace(base, features=300),),
         "long-strings": (replace(base, long_strings=True),),

@@ -58,7 +58,7 @@ class Workload:
             "data": data,
             "features": {"user": features(self.user_columns), "item": features(self.item_columns)},
             "tasks": {task: {"label": task} for task in self.tasks},
-            "model": self.shape.model_settings,
+            "model": self.shape.model_settings | {"linear": False},  # As DeepCTR's.
             "training": {"epochs": 1},
         }
         (path := self.folder / f"{name}.yaml").write_text(json.dumps(config))

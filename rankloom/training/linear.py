@@ -30,6 +30,7 @@ LARGEST_STEP = 1.5
 """Newton's step overshoots where a label is rare."""
 PRIOR_WEIGHTS, PRIOR_SQUARES = 0.4, 0.1
 """What a feature's penalty rests on before any row is seen."""
+LEAST_PENALTY = 0.01
 SHARES = np.linspace(0, 1, 11, dtype=np.float32)
 EVEN_PULL = 4.0
 """In log likelihood. With few validation rows, a share stays near a half."""
@@ -66,7 +67,8 @@ class _Effects:
         best = evidence / (self.curvature + self.penalty)
         for _ in range(3):
             determined = (self.curvature / (self.curvature + self.penalty)).sum()
-            self.penalty = float((determined + PRIOR_WEIGHTS) / ((best**2).sum() + PRIOR_SQUARES))
+            penalty = (determined + PRIOR_WEIGHTS) / ((best**2).sum() + PRIOR_SQUARES)
+            self.penalty = max(float(penalty), LEAST_PENALTY)
             best = evidence / (self.curvature + self.penalty)
         step = np.clip(best - self.weights, -LARGEST_STEP, LARGEST_STEP)
         self.weights = self.weights + step

@@ -84,6 +84,16 @@ def test_neither_small_blocks_nor_the_units_of_weights_matter(tmp_path, monkeypa
     assert (np.abs(fitted(tmp_path, rows)(rows) - whole).mean(0) < [0.01, 0.03]).all()
 
 
+def test_a_feature_that_decides_the_label_keeps_it_finite_night_after_night(tmp_path):
+    rows = {name: array[:3000] for name, array in planted().items()}
+    rows["labels"][:, 0] = rows["item_ids"][:, 0] % 2
+    model = fitted(tmp_path, rows)
+    for _ in range(60):
+        linear.fit_linear(model, list_chunks(tmp_path))
+    assert np.abs(model.table).max() < 30
+    np.testing.assert_allclose(model(rows)[:, 0], rows["labels"][:, 0], atol=0.01)
+
+
 def test_it_adds_up_ids_buckets_and_tags_once_per_request(tmp_path):
     model, items = LinearModel(LAYOUT, TASKS), make_rows(6)
     linear.fit_linear(model, write_rows(tmp_path, 500))

@@ -66,7 +66,8 @@ def test_a_model_that_ties_every_candidate_is_held_back(folder):
 
 
 def test_the_live_model_keeps_its_own_sql_and_changed_sql_is_a_new_signature(folder):
-    result = night(folder, "features.item.minutes.sql=length * 0", "features.context={}")
+    weaker = "features.context={}", "features.user={}", "model.linear=false"
+    result = night(folder, "features.item.minutes.sql=length * 0", *weaker)
     assert "the input minutes has changed its SQL" in failed(result)["signature", "callers"]
     rows = logs.day(6)
     served = roc_auc_score(rows.click, api.Model(folder / "work/serving/toy").score(rows).click)

@@ -105,6 +105,9 @@ def test_a_routine_restart_is_kept_only_if_it_does_better(folder, monkeypatch, s
     def fit_badly_once(model, rows, validation, training, *rest):
         if next(turns) == spoilt:
             model.table.assign(np.random.default_rng(0).normal(0, 10, model.table.shape))
+            model.linear.table.assign(
+                np.random.default_rng(0).normal(0, 99, model.linear.table.shape)
+            )
             training = training.model_copy(update={"epochs": 1})
         return fit(model, rows, validation, training, *rest)
 
@@ -190,6 +193,7 @@ def test_damage_is_mended_and_a_failure_after_the_push_is_no_error(folder, monke
 def test_a_worse_model_is_held_back_overall_and_by_slice(folder):
     weak = [
         "training={epochs: 1, learning_rate: 1e-5, embedding_learning_rate: 1e-5}",
+        "model.linear=false",
         "evaluation.slices=[tab]",
     ]
     assert logs.train(folder, *weak).status == "held back"

@@ -151,7 +151,7 @@ def test_neither_a_bad_period_nor_a_gutted_table_is_refreshed_in(folder):
 
 def test_features_move_on_when_new_weights_are_held_back(folder):
     deliver(folder, 12)
-    outcome = train(folder, WEAK)
+    outcome = train(folder, WEAK, "model.linear=false")
     assert (outcome.status, outcome.version) == ("held back", 2)
     assert lineage(folder) == {1: (1, "01-03T18"), 2: (1, "01-04T00")}
 

@@ -95,7 +95,8 @@ def _history(rows: pd.DataFrame, key: list[str], tasks: list[str], smoothing: fl
 
     ones = np.ones(len(rows))
     seen = pd.DataFrame(np.where((by_day(ones)[keys] > 0) & (ages[days] > 0), ages[days], np.nan))
-    found = {"since_first": seen.max(axis=1).to_numpy(), "since_last": seen.min(axis=1).to_numpy()}
+    first, last = seen.max(axis=1).to_numpy(), seen.min(axis=1).to_numpy()
+    found = {"since_first": np.where(first == days, max(HALF_LIVES), first), "since_last": last}
     for half_life in HALF_LIVES:
         left = (ages > 0) * 0.5 ** ((ages - 1) / half_life)
         count, _ = earlier(ones, left)

@@ -212,9 +212,17 @@ def smoothed_rates(
             has_labels = mine[f"n{task}"][:, 0] > 0
             values.append(np.where(has_labels, (s + smoothing * prior) / (n + smoothing), np.nan))
     if "last" in own.column_names:
-        ages = (decay.idle(periods, seen) for seen in _matrix(own, _SEEN).T)
-        values += [np.minimum(age, decay.half_lives[0]) / 60 for age in ages]
+        values += _ages(own, overall, periods, decay)
     return [column.astype(np.float32) for column in values]
+
+
+def _ages(own: pa.Table, overall: pa.Table, periods: np.ndarray, decay: Decay) -> list[np.ndarray]:
+    """Neither the start of the log nor a gap in it may move every key's ages at once."""
+    (first, last), (log_first, log_last) = (_matrix(table, _SEEN).T for table in (own, overall))
+    # A key that the log begins with may be of any age.
+    is_old = first < log_first + decay.calendar.minutes
+    ages = np.where(is_old, np.inf, decay.idle(periods, first)), log_last - last
+    return [np.minimum(age, decay.half_lives[0]) / 60 for age in ages]
 
 
 def _files(timeline: Path, first: int, last: int) -> list[Path]:

@@ -54,7 +54,9 @@ def plain_history(log, key, period, half_life, longest, wait, delay):
             if own.sums["clicks"]:
                 prior = overall["likes"] / overall["clicks"]
                 like = (own.sums["likes"] + SMOOTHING * prior) / (own.sums["clicks"] + SMOOTHING)
-            ages = [min(start - seen, longest) / HOUR for seen in (own.first, own.last)]
+            age = longest if own.first < log.time.min() + period else start - own.first
+            idle = max(other.last for other in known.values()) - own.last
+            ages = [min(span, longest) / HOUR for span in (age, idle)]
             found[row.Index] = [own.sums["rows"] / overall["days"], like, *ages]
         for sums in (overall, *(own.sums for own in known.values())):
             for name in sums:

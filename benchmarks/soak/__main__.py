@@ -126,8 +126,8 @@ class Soak:
                 rows = self.clean(later)[0] if later in self.feed.days else None
                 before = None if rows is None else self.ranked(client, rows)
                 outcome = self.run(self.deliver(day, None if is_lasting else event))
-                if outcome.startswith("pushed"):
-                    wait_until(lambda: client.predict([]).version == self.store.live_version())
+                # A run that is held back may still have pushed a refresh.
+                wait_until(lambda: client.predict([]).version == self.store.live_version())
                 change, figures = None, ""
                 if before is not None:
                     after = self.ranked(client, rows)

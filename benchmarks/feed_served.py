@@ -31,6 +31,8 @@ def train(folder: Path, model: str) -> Path:
         folder / model,
         "--set",
         f"model.type={model}",
+        "--set",
+        "model.linear=false",
     ]
     if not (folder / model / "serving").exists():
         subprocess.run([*RANKLOOM, "train", "examples/feed.yaml", *options], check=True)

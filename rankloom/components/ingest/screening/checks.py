@@ -101,7 +101,7 @@ class DayChecks:
         if self._config.data.user not in names:
             return max(profile.shown, 1)
         users = np.count_nonzero(profile.tokens.columns == names.index(self._config.data.user))
-        return max(users, profile.shown / MOST_ALIKE_ROWS, 1)
+        return max(float(users), profile.shown / MOST_ALIKE_ROWS, 1)
 
     def _beyond_chance(self, day: Period, jump: float) -> float:
         """A jump in a share of the rows, widened where a few visits could make it."""

@@ -12,12 +12,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks.feed_report import report
+from benchmarks.feed_report import GREED_LOSES, HELD_OUT, report
 from rankloom.cli.main import tune_tensorflow
 from rankloom.console import say
 
 SEEDS = (100, 101, 102)
-HELD_OUT = ("tolerant", "restless", "six_channels")
 ABLATIONS = {
     "Full model": {},
     "No attention": {"attention": False},
@@ -25,13 +24,14 @@ ABLATIONS = {
     "γ = 0": {"gamma": 0},
     "No click loss": {"losses": {"click": 0}},
     "No similarity loss": {"losses": {"similarity": 0}},
-    "γ = 0.9": {"gamma": 0.9},
+    "No hierarchy": {"hierarchy": False},
     "History 0": {"history": 0},
     "History 5": {"history": 5},
 }
 STUDIES = [
     *(("default", function, {}) for function in ("hrl", "dqn", "ple", "flat_ddpg", "untrained")),
     *((name, function, {"setting": name}) for name in HELD_OUT for function in ("hrl", "ple")),
+    *((name, f, {"setting": name}) for name in GREED_LOSES for f in ("hrl", "ple", "untrained")),
     *(("ablations", "variant", {"name": name, **more}) for name, more in ABLATIONS.items()),
 ]
 

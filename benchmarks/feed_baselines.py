@@ -7,7 +7,7 @@ import tensorflow as tf
 from scipy.special import logit
 
 from benchmarks.feed_lab import Lab
-from rankloom.config.hrl import Hrl, Losses
+from rankloom.config.hrl import Hrl, Rewards
 from rankloom.models.hrl import losses
 from rankloom.models.hrl.attributes import count_repeats
 from rankloom.models.hrl.model import HrlRec
@@ -15,11 +15,11 @@ from rankloom.models.tasks import Validation
 from rankloom.simulation.policies import Served, fill_slots, list_shape
 from rankloom.simulation.world import Requests
 
-DQN_SETTINGS = Hrl(hierarchy=False, critic_weight=1, losses=Losses(click=0))
+DQN_SETTINGS = Hrl(hierarchy=False, gamma=0.3, rewards=Rewards(click=0))
 
 
 class Dqn(HrlRec):
-    """Double and dueling, on the item agent's state and reward. It has no actor or click head.
+    """Double and dueling, on the item agent's state, for clicks. Its critic alone chooses.
 
     `Q(s, a) = V(s) + A(s, a) − mean A(s, ·)`, where the mean is over the batch's items. The next
     action is the best, by the trained network, of those that the list went on to show.
@@ -30,12 +30,16 @@ class Dqn(HrlRec):
 
     def batch_loss(self, batch, epoch, training: bool = True) -> tf.Tensor:
         agent = self.policy.agents["item"]
-        state, logged, reward, shown, weight = self.episodes(batch, training).steps["item"]
+        episodes = self.episodes(batch, training)
+        (state, logged, weight), shown = episodes.steps["item"], episodes.shown
         centred = logged - tf.stop_gradient(tf.reduce_mean(logged[shown], axis=0))
         slope = agent.critic.of_action + state @ agent.critic.kernel
-        best = losses.supported_actions(tf.math.l2_normalize(slope, 2), centred, shown)
-        value = agent.target_critic(state, best)
-        target = losses.td_target(reward, value, shown, self.settings.gamma)
+        slots = np.arange(shown.shape[1])
+        on_offer = shown[:, None, :] & (slots >= slots[:, None])
+        gains = tf.where(on_offer, tf.matmul(slope, centred, transpose_b=True), -np.inf)
+        value = agent.target_critic(state, tf.gather(centred, tf.argmax(gains, 2), batch_dims=1))
+        following = tf.pad(tf.where(shown, value, 0.0)[:, 1:], [[0, 0], [0, 1]])
+        target = tf.stop_gradient(episodes.click + self.settings.gamma * following)
         return losses.critic_loss(agent.critic(state, centred), target, weight)
 
     def measure(self, batch) -> dict[str, tf.Tensor]:
@@ -90,5 +94,5 @@ def first_slot_clicks(lab: Lab, model: HrlRec, requests: Requests) -> np.ndarray
     logits = tf.reshape(model.pointwise(encoded), requests.candidates.shape)
     request, items = policy.inputs.read(encoded, logits)
     no_repeats = count_repeats(items.attributes, tf.zeros_like(items.attributes[:, :1]))
-    prepared, available = policy.click.prepare(request, items), tf.ones(logits.shape, tf.bool)
-    return policy.judge(policy.start(request), items, prepared, no_repeats, available)[1].numpy()
+    prepared = policy.head.prepare(request, items)
+    return policy.judge(policy.start(request), items, prepared, no_repeats).click.numpy()

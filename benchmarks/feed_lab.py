@@ -4,6 +4,7 @@ The models, the training loop and the list builder are the product's. Only the e
 examples/feed.yaml's features is done here, from the simulator's own numbers, to save the files.
 """
 
+import contextlib
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.training import Training
 from rankloom.data.tensors import Tensors, list_chunks, write_tensors
 from rankloom.lists.padding import pad_lists
+from rankloom.lists.shares import steady_shares
 from rankloom.metrics.diversity import channel_shares, distinct_tags
 from rankloom.models.features.layout import Layout, Slot
 from rankloom.models.hrl.attributes import Roles
@@ -106,6 +108,7 @@ class Lab:
         days: list[Day],
         held_out: list[Day],
         optimiser: Optimiser | None = None,
+        holds_shares: bool = False,
     ) -> FitResult:
         with tempfile.TemporaryDirectory() as folder:
             chunks = []
@@ -117,7 +120,8 @@ class Lab:
             if isinstance(model, HrlRec):
                 every_item = np.arange(len(self.world.channel))[None]
                 model.policy.inputs.remember(self.encode(self.today(), every_item)["item_ids"])
-            return fit(model, *chunks, training, optimiser=optimiser)
+            with steady_shares(model, chunks[1]) if holds_shares else contextlib.nullcontext():
+                return fit(model, *chunks, training, optimiser=optimiser)
 
     def recommend(self, model: HrlRec, requests: Requests, epsilon: float = 0.0) -> Served:
         encoded = tf.nest.map_structure(tf.constant, self.encode(requests, requests.candidates))
@@ -134,17 +138,17 @@ class Lab:
         """Clicks and views are exact means. Dwell and tags come from one draw of the users."""
         world, items = self.world, requests.items(served.slots)
         chance = world.click_chance(requests, items)
-        reach = world.reach_chance(chance)
+        reach = world.reach_chance(items, chance)
         clicks, users = (chance * reach).sum(), len(np.unique(requests.user))
         feedback = world.respond(requests, items, np.random.default_rng([world.seed, 4]))
         request, _ = np.nonzero(feedback.seen)
         tags = [np.flatnonzero(row) for row in world.topic_weights]
         return {
-            "clicks a list": clicks / len(items),
+            "clicks per list": clicks / len(items),
             "CTR": clicks / reach.sum(),
-            "clicks a user": clicks / users,
-            "dwell a user": feedback.dwell_s.sum() / users,
-            "tags a user": distinct_tags(
+            "clicks per user": clicks / users,
+            "dwell per user": feedback.dwell_s.sum() / users,
+            "tags per user": distinct_tags(
                 requests.user[request], (tags[item] for item in items[feedback.seen])
             ),
         }

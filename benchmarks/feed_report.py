@@ -9,17 +9,15 @@ from scipy import stats
 
 from rankloom.console import say
 
-CLICKS = "clicks a list"
+CLICKS = "clicks per list"
 POLICIES = (
     *("Random", "Logging policy", "PLE", "PLE, re-ranked", "DQN", "Flat DDPG"),
     *("HRL-Rec, cosine choice", "HRL-Rec", "HRL-Rec's first-slot scores, sorted"),
     *("HRL-Rec's first-slot scores, re-ranked", "Greedy oracle"),
 )
 LOOPS = ("HRL-Rec", "DQN", "PLE")
-SWEEPS = {
-    "γ": {0: "γ = 0", 0.3: "Full model", 0.9: "γ = 0.9"},
-    "History length": {0: "History 0", 5: "History 5", 50: "Full model"},
-}
+HELD_OUT, GREED_LOSES = ("tolerant", "restless", "six_channels"), ("clickbait", "primer")
+NO_LOOKAHEAD = "HRL-Rec, not looking ahead"
 
 
 def interval(values: Iterable) -> tuple[np.ndarray, np.ndarray]:
@@ -57,14 +55,26 @@ def report(results: dict, images: Path) -> None:
             for policy in POLICIES
         ),
     )
-    comparisons = [("PLE", CLICKS), ("PLE", "tags a user"), ("PLE, re-ranked", CLICKS)]
-    comparisons.append(("HRL-Rec's first-slot scores, sorted", CLICKS))
+    comparisons = [("PLE", CLICKS), ("PLE", "tags per user"), ("PLE, re-ranked", CLICKS)]
+    comparisons.append((NO_LOOKAHEAD, CLICKS))
     _table(
         ["Setting", *(f"{name} against {base}" for base, name in comparisons)],
         (
             [setting, *(_percent(*change(rows["HRL-Rec"], rows[b], n)) for b, n in comparisons)]
             for setting, rows in results.items()
             if setting != "ablations"
+        ),
+    )
+    policies = ("PLE", NO_LOOKAHEAD, "Greedy oracle", "HRL-Rec", "Planning oracle")
+    _table(
+        ["Setting", *policies, "HRL-Rec against the greedy oracle"],
+        (
+            [
+                name,
+                *(f"{np.mean(results[name][policy][CLICKS]):.2f}" for policy in policies),
+                _percent(*change(results[name]["HRL-Rec"], results[name]["Greedy oracle"])),
+            ]
+            for name in ("default", *GREED_LOSES)
         ),
     )
     full = ablations["Full model"]
@@ -85,15 +95,18 @@ def report(results: dict, images: Path) -> None:
         clicks, moves = (np.array(main[f"{name} loop"][key]) for key in (CLICKS, "share changes"))
         mean, margin = interval(100 * moves.mean(axis=(1, 2)))
         days = [f"{clicks[:, day].mean():.3f}" for day in (0, -1)]
-        rows.append([name, *days, f"{mean:.1f}% ± {margin:.1f}", f"{moves.max():.1%}"])
-    _table(["Model", "clicks, day 1", "clicks, day 7", "mean share change", "largest"], rows)
+        gain = _percent(*interval(100 * (clicks[:, -1] / clicks[:, 0] - 1)))
+        rows.append([name, *days, gain, f"{mean:.1f}% ± {margin:.1f}", f"{moves.max():.1%}"])
+    _table(
+        ["Model", "clicks, day 1", "clicks, day 7", "gain", "mean share change", "largest"], rows
+    )
     images.mkdir(parents=True, exist_ok=True)
     _plot_policies(main, images / "feed_policies.png")
-    _plot_loop_and_sweeps(main, ablations, images / "feed_loop.png")
+    _plot_loop(main, images / "feed_loop.png")
 
 
 def _plot_policies(main: dict, path: Path) -> None:
-    names = [CLICKS, "CTR", "dwell a user", "tags a user"]
+    names = [CLICKS, "CTR", "dwell per user", "tags per user"]
     figure, plots = plt.subplots(1, 4, figsize=(11, 3.6), sharey=True, layout="constrained")
     for plot, name in zip(plots, names, strict=True):
         means, margins = zip(*(change(main[p], main["PLE"], name) for p in POLICIES), strict=True)
@@ -105,8 +118,8 @@ def _plot_policies(main: dict, path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
-def _plot_loop_and_sweeps(main: dict, ablations: dict, path: Path) -> None:
-    figure, plots = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
+def _plot_loop(main: dict, path: Path) -> None:
+    figure, plots = plt.subplots(1, 2, figsize=(7, 3.2), layout="constrained")
     for name in LOOPS:
         loop = main[f"{name} loop"]
         days = np.arange(len(loop[CLICKS][0])) + 1
@@ -114,14 +127,6 @@ def _plot_loop_and_sweeps(main: dict, ablations: dict, path: Path) -> None:
         plots[1].plot(days, 100 * np.mean(loop["share changes"], axis=(0, 2)), "o-", label=name)
     plots[0].set(title="Closed loop", xlabel="day", ylabel=CLICKS)
     plots[1].set(title="Channel shares", xlabel="update", ylabel="mean change, %", ylim=0)
-    for plot, (title, points) in zip(plots[2:], SWEEPS.items(), strict=True):
-        for choice, colour in (("rescore", "C3"), ("cosine", "C4")):
-            changes = [
-                change(ablations[row], ablations["Full model"], choice) for row in points.values()
-            ]
-            plot.errorbar(list(points), *np.transpose(changes), fmt=f"o-{colour}", label=choice)
-        plot.set(title=title, ylabel="clicks against the default, %")
     plots[1].legend()
-    plots[3].legend()
     figure.suptitle("Simulated feed: 3 seeds")
     figure.savefig(path, dpi=80)

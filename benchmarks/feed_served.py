@@ -31,8 +31,6 @@ def train(folder: Path, model: str) -> Path:
         folder / model,
         "--set",
         f"model.type={model}",
-        "--set",
-        "model.linear=false",
     ]
     if not (folder / model / "serving").exists():
         subprocess.run([*RANKLOOM, "train", "examples/feed.yaml", *options], check=True)
@@ -85,7 +83,7 @@ def show_clicks(servers: dict[str, Server], world: World) -> None:
     for model, call in calls.items():
         slots = np.array([[item.index for item in call(**request).items] for request in asked])
         clicks = world.expected_clicks(requests, requests.items(slots)).mean()
-        say(f"{model}: {clicks:.3f} simulated clicks a list, over {len(slots):,} served lists")
+        say(f"{model}: {clicks:.3f} simulated clicks per list, over {len(slots):,} served lists")
 
 
 @click.command(help=__doc__)

@@ -28,7 +28,7 @@ def arrays_of(config: dict, data: Path) -> dict[str, np.ndarray]:
         if feature["type"] == "number":
             values = rows[name].to_numpy(np.float32, na_value=np.nan)
         elif feature["type"] == "tags":
-            values = _tags(rows[name], feature["separator"], split == "train")
+            values = _tags(rows[name], feature.get("separator", ","), split == "train")
         else:
             values = _codes(rows[name], split == "train")
         arrays[f"{feature['type']}:{name}"] = values

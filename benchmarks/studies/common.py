@@ -23,7 +23,6 @@ PINNED = [
     "model.shared_experts=2",
     "model.cross_layers=0",
     "model.members=1",
-    "model.linear=false",
     "model.id_dropout=0.02",
     "training.embedding_learning_rate=0.05",
     "training.loss_weights=fixed",

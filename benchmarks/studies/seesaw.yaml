@@ -10,9 +10,9 @@ data:
     videos: {path: video_features_basic_pure.csv*, key: video_id}
   split: {validation_days: 1, test_days: 2}
 features:
-  user: {user_id: &id {type: id, min_count: 5}, user_active_degree: *id}
-  context: {tab: *id}
-  item: {video_id: *id, author_id: *id, duration_ms: number, tag: {type: tags, min_count: 5}}
+  user: {user_id: id, user_active_degree: id}
+  context: {tab: id}
+  item: {video_id: id, author_id: id, duration_ms: number, tag: tags}
 tasks:
   view_through: {label: long_view}
   completion:

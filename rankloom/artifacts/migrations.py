@@ -31,6 +31,10 @@ def _manifest_to_2(manifest: Stored) -> Stored:
         for feature in manifest["config"]["features"][group].values():
             if feature["min_count"] == 5:  # Then the default, which every type of feature stored.
                 del feature["min_count"]
+    model = manifest["config"]["model"]
+    del model["hrl"]["update_step"]
+    if model["type"] != "hrl_rec":  # Its defaults have changed, which is nothing to a ranker.
+        model["hrl"] = {}
     for task in manifest["config"]["tasks"].values():
         task["matures_after"] = f"{task['matures_after']}d"
     data, config = manifest["data"], stored_section(Config, manifest["config"])

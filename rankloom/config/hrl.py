@@ -1,22 +1,22 @@
 """The `model.hrl` section: HRL-Rec's rewards, losses and way of choosing. Ablations are here."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from rankloom.config.base import Section
 
 
 class Rewards(Section):
-    """The weights in the item agent's reward. The channel agent's reward is the click."""
+    """What a list is built for: each slot's reward is their weighted sum."""
 
     click: NonNegativeFloat = 1.0
     """On a click."""
-    dwell: NonNegativeFloat = 0.05
+    dwell: NonNegativeFloat = 0.005
     """On log(1 + dwell)."""
-    diversity: NonNegativeFloat = 0.1
+    diversity: NonNegativeFloat = 0.01
     """On the share of the item's tags that are new to the list."""
-    novelty: NonNegativeFloat = 0.02
+    novelty: NonNegativeFloat = 0.002
     """On the share of the item's tags that none of the user's recent items has."""
 
 
@@ -26,11 +26,11 @@ class Losses(Section):
     high: NonNegativeFloat = 1.0
     """The weight of the item agent's loss."""
     click: NonNegativeFloat = 1.0
-    """The weight of the click loss. At 0, the critics alone rescore."""
+    """The weight of the losses on whether the user clicks, and whether the user stays."""
     similarity: NonNegativeFloat = 0.1
     """The weight of the pull of each action toward what was shown."""
     actor: NonNegativeFloat = 0.1
-    """β: within each agent's loss, the weight of −Q(s, π(s)) beside the squared TD error."""
+    """β: within each agent's loss, the weight of −Q(s, π(s)) beside the critic's error."""
 
 
 class Hrl(Section):
@@ -39,8 +39,8 @@ class Hrl(Section):
     `rescore` lets the click head and the critics choose."""
     shortlist: PositiveInt = 200
     """The agents choose, and ε-greedy draws, among this many of the best-ranked candidates."""
-    critic_weight: NonNegativeFloat = 0.1
-    """The weight of the critics' values beside the chance of a click, when rescoring."""
+    critic_weight: NonNegativeFloat = 1.0
+    """The weight of the critics' values, when rescoring."""
     hierarchy: bool = True
     """Without it there is no channel agent: flat DDPG."""
     attention: bool = True
@@ -49,10 +49,10 @@ class Hrl(Section):
     """Without it, the state knows only the last item and the channels so far."""
     critic: Literal["interacting", "additive"] = "interacting"
     """`additive` is the paper's relu(w_s·s + w_a·a + b)."""
-    gamma: Annotated[float, Field(ge=0, le=1)] = 0.3
+    gamma: Annotated[float, Field(ge=0, le=1)] = 1.0
     """The discount on each later slot's reward."""
     rewards: Rewards = Rewards()
-    """The weights in the item agent's reward."""
+    """The weights in each slot's reward."""
     losses: Losses = Losses()
     """The weights of the four losses."""
     state_dim: PositiveInt = 32
@@ -62,13 +62,7 @@ class Hrl(Section):
     action_noise: NonNegativeFloat = 0.01
     """The standard deviation of the noise on actions in training."""
     target_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
-    """How far the target networks move toward the trained ones at each step."""
-    update_step: Annotated[float, Field(gt=0, le=1)] = 0.1
-    """How much of a warm start's change to the weights is kept. Less keeps channel shares
-    steadier; more adapts faster."""
-
-    @model_validator(mode="after")
-    def _something_chooses(self) -> Self:
-        if self.choice == "rescore" and not (self.losses.click or self.critic_weight):
-            raise ValueError("with losses.click and critic_weight both 0, nothing can rescore")
-        return self
+    """How far the target critics move toward the trained ones at each step."""
+    share_step: NonNegativeFloat | None = 0.005
+    """The most that a warm start may move a channel's share of the lists, as a share of it.
+    `null` sets no limit."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from rankloom.config.inputs import RECENT_ITEMS
 from rankloom.config.root import Config
 from rankloom.data.tensors import read_chunk
 from rankloom.lists.regrouping import group_lists
+from rankloom.lists.shares import steady_shares
 from rankloom.lists.signatures import (
     REPLAY,
     recommend_examples,
@@ -23,7 +24,6 @@ from rankloom.models.features.types import type_named
 from rankloom.models.hrl.attributes import Roles
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.learner import Learner
-from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
 from rankloom.serving.description import Description
 from rankloom.serving.graph.model_graph import ModelGraph
@@ -42,7 +42,7 @@ class ListRankerFamily(Family):
 class HrlRecFamily(Family):
     """HRL-Rec, which trains on whole lists and builds them."""
 
-    learns_from_rows, warm_epochs = False, 2
+    learns_from_rows = False
 
     def build(self, config: Config, layout: Layout, tasks: Sequence[TaskSpec]) -> HrlRec:
         assert config.lists is not None
@@ -67,23 +67,8 @@ class HrlRecFamily(Family):
         training = training.model_copy(update={"batch_size": size})
         return Examples(lists, training, row_count / list_count)
 
-    @contextlib.contextmanager
-    def updating(self, model: Learner, optimiser: Optimiser) -> Iterator[None]:
-        """Of the way that the weights move inside the block, keeps `update_step`.
-
-        A day's noise shifts the logits of whole channels, and a greedy list magnifies that. An
-        embedding keeps at least the share of its evidence that is new, so new items are learned.
-        """
-        starts = [weight.numpy() for weight in model.trainable_weights]
-        before = optimiser.table_state.numpy().sum(axis=1, keepdims=True)
-        yield
-        after = optimiser.table_state.numpy().sum(axis=1, keepdims=True)
-        # The least sum is that of a row which had never been trained.
-        new_share = (after - before) / np.maximum(after - before.min(), np.finfo(np.float32).tiny)
-        step = model.settings.update_step
-        for weight, start in zip(model.trainable_weights, starts, strict=True):
-            kept = np.maximum(new_share, step) if weight is model.table else step
-            weight.assign(start + kept * (weight.numpy() - start))
+    def updating(self, model: Learner, examples: Examples) -> contextlib.AbstractContextManager:
+        return steady_shares(model, examples.splits["validation"])
 
     def signatures(self, graph: ModelGraph, description: Description) -> dict[str, Signature]:
         return recommend_signatures(graph, description)

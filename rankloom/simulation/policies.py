@@ -1,12 +1,12 @@
-"""The policies that need no training: random, the one that writes the logs, and an oracle."""
+"""The policies that need no training: random, the one that writes the logs, and two oracles."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from rankloom.simulation.world import Requests, World
+from rankloom.simulation.world import PRIMER, Requests, World
 
 
 class Served(NamedTuple):
@@ -59,3 +59,26 @@ def oracle_policy(world: World, requests: Requests) -> Served:
         lambda slots: appeal - world.fatigue(requests.items(slots), requests.candidates),
         list_shape(world, requests),
     )
+
+
+def planning_oracle(world: World, requests: Requests) -> Served:
+    """For each request, the best by true clicks of several greedy lists that look ahead.
+
+    They differ in what they charge for a chance of leaving, and in whether the primer goes first.
+    """
+    shape, offered = list_shape(world, requests), requests.candidates
+    appeal, is_primer = world.appeal(requests, offered), world.channel[offered] == PRIMER
+
+    def lists(per_slot: float, is_primed: bool) -> np.ndarray:
+        def values(slots: np.ndarray) -> np.ndarray:
+            click = expit(appeal - world.fatigue(requests.items(slots), offered))
+            cost = per_slot * (shape[1] - 1 - slots.shape[1]) * world.leave_chance(offered, click)
+            return click - cost + is_primer * (is_primed and not slots.size)
+
+        return fill_slots(values, shape).slots
+
+    tried = np.stack(
+        [lists(x, is_primed) for x in (0, 0.15, 0.3, 0.5) for is_primed in (False, True)]
+    )
+    clicks = [world.expected_clicks(requests, requests.items(slots)) for slots in tried]
+    return Served(tried[np.argmax(clicks, axis=0), np.arange(shape[0])], np.ones(shape))

@@ -3,6 +3,9 @@
 The chance of a click in slot t is `position_bias^t · sigmoid(appeal − fatigue)`. Appeal comes from
 the user's channel and topic tastes and the item's quality. Fatigue grows with each earlier item of
 the list that shares a topic or the channel. After each slot the user may leave.
+
+Two settings punish greed. In one, clickbait draws clicks and then drives the user away. In the
+other, a channel is seldom clicked, but makes the user keener on the rest of the list.
 """
 
 from dataclasses import dataclass
@@ -19,6 +22,7 @@ TOPICS = (
 AGE_BANDS = ("13-17", "18-24", "25-34", "35-49", "50-64", "65+")
 REGIONS = ("north", "south", "east", "west")
 SECOND_TOPIC_WEIGHT = 0.5
+PRIMER = CHANNELS.index("news")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,13 @@ class Settings:
     leave_after_skip: float = 0.08
     drift: float = 0.06
     """The angle through which a user's own topic taste turns in a day."""
+    clickbait_share: float = 0.0
+    """Of the items. No feature but the id tells which."""
+    clickbait_appeal: float = 1.5
+    leave_after_clickbait: float = 0.8
+    priming: float = 0.0
+    """The logits that every slot gains once the `PRIMER` channel has been shown."""
+    primer_appeal: float = 0.0
 
 
 SETTINGS = {
@@ -52,8 +63,10 @@ SETTINGS = {
     "six_channels": Settings(
         channels=6, items_per_channel=100, candidates_per_channel=10, channel_taste=0.9
     ),
+    "clickbait": Settings(clickbait_share=0.2),
+    "primer": Settings(priming=2.0, primer_appeal=-3.0),
 }
-"""Models are tuned on `default` with seeds below 100. Everything else is held out."""
+"""Models are tuned on `default`, `clickbait` and `primer`, with seeds below 100."""
 
 
 class Requests(NamedTuple):
@@ -99,6 +112,7 @@ class World:
         # The last fifth of each channel appears over the first month.
         is_late = np.arange(count) % settings.items_per_channel >= 0.8 * settings.items_per_channel
         self.first_day = np.where(is_late, random.integers(1, 30, count), 0)
+        self.is_clickbait = random.random(count) < settings.clickbait_share
 
     def _draw_users(self, random: np.random.Generator) -> None:
         self.age_band = random.integers(len(AGE_BANDS), size=self.users)
@@ -150,6 +164,8 @@ class World:
             + self.channel_taste[user[:, None], channel]
             + self.quality[items]
             - 0.6 * is_costly_video
+            + self.settings.clickbait_appeal * self.is_clickbait[items]
+            + self.settings.primer_appeal * (channel == PRIMER)
         )
 
     def fatigue(self, earlier: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -159,7 +175,8 @@ class World:
         tired_of = np.einsum("e,ret->rt", memory, self.topic_weights[earlier])
         topics = np.einsum("rt,rnt->rn", tired_of, self.topic_weights[items])
         channels = (self.channel[items][:, :, None] == self.channel[earlier][:, None]) @ memory
-        return settings.topic_fatigue * topics + settings.channel_fatigue * channels
+        priming = settings.priming * (self.channel[earlier] == PRIMER).any(axis=1, keepdims=True)
+        return settings.topic_fatigue * topics + settings.channel_fatigue * channels - priming
 
     def click_chance(self, requests: Requests, items: np.ndarray) -> np.ndarray:
         """For each slot of the lists [R, L], given that the user gets that far."""
@@ -167,21 +184,21 @@ class World:
         fatigue = np.hstack([self.fatigue(items[:, :slot], items[:, [slot]]) for slot in slots])
         return self.settings.position_bias**slots * expit(self.appeal(requests, items) - fatigue)
 
-    def reach_chance(self, click: np.ndarray) -> np.ndarray:
+    def reach_chance(self, items: np.ndarray, click: np.ndarray) -> np.ndarray:
         """The chance of getting to each slot, from the clicks or their chances [R, L]."""
-        stay = 1 - self._leave_chance(click)
+        stay = 1 - self.leave_chance(items, click)
         return np.cumprod(np.hstack([np.ones((len(click), 1)), stay[:, :-1]]), axis=1)
 
     def expected_clicks(self, requests: Requests, items: np.ndarray) -> np.ndarray:
         """The exact mean number of clicks on each list."""
         chance = self.click_chance(requests, items)
-        return (chance * self.reach_chance(chance)).sum(axis=1)
+        return (chance * self.reach_chance(items, chance)).sum(axis=1)
 
     def respond(
         self, requests: Requests, items: np.ndarray, random: np.random.Generator
     ) -> Feedback:
         click = random.random(items.shape) < self.click_chance(requests, items)
-        leaves = random.random(items.shape) < self._leave_chance(click)
+        leaves = random.random(items.shape) < self.leave_chance(items, click)
         seen: np.ndarray = np.cumsum(leaves, axis=1) - leaves == 0
         click &= seen
         appeal = self.appeal(requests, items)
@@ -191,6 +208,10 @@ class World:
         dwell_s = np.round(click * finished * self.length_s[items], 1)
         return Feedback(seen, click, dwell_s, like, share)
 
-    def _leave_chance(self, click: np.ndarray) -> np.ndarray:
+    def leave_chance(self, items: np.ndarray, click: np.ndarray) -> np.ndarray:
+        """After each of the items, from the clicks or their chances."""
         settings = self.settings
-        return click * settings.leave_after_click + (1 - click) * settings.leave_after_skip
+        after_click = np.where(
+            self.is_clickbait[items], settings.leave_after_clickbait, settings.leave_after_click
+        )
+        return click * after_click + (1 - click) * settings.leave_after_skip

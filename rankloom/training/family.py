@@ -13,7 +13,6 @@ from rankloom.config.training import Training
 from rankloom.data.tensors import Chunk
 from rankloom.models.features.layout import Layout
 from rankloom.models.learner import Learner
-from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker
 from rankloom.models.tasks import TaskSpec
 from rankloom.serving.description import Description
@@ -41,8 +40,6 @@ class Family:
 
     learns_from_rows = True
     """Whether a warm start can choose among single rows, before they are encoded."""
-    warm_epochs = 1
-    """Passes over the new days in a warm start."""
 
     def build(self, config: Config, layout: Layout, tasks: Sequence[TaskSpec]) -> Learner:
         """An untrained model, with all its variables made."""
@@ -52,7 +49,7 @@ class Family:
         """From the encoded rows. Any files go under `scratch`."""
         return Examples(rows, run.config.training)
 
-    def updating(self, model: Learner, optimiser: Optimiser) -> contextlib.AbstractContextManager:
+    def updating(self, model: Learner, examples: Examples) -> contextlib.AbstractContextManager:
         """Surrounds the training that adds new days to weights which are trained already."""
         return contextlib.nullcontext()
 

@@ -48,7 +48,7 @@ class Trained:
     def pass_over_held_out(self) -> None:
         """One more epoch, on the validation and test rows."""
         rows = [*self.examples.splits["validation"], *self.examples.splits["test"]]
-        with self.family.updating(self.model, self.optimiser):
+        with self.family.updating(self.model, self.examples):
             fit(self.model, rows, [], self.update, optimiser=self.optimiser)
         if self.model.linear:
             fit_linear(self.model.linear, rows)
@@ -105,17 +105,15 @@ def train_model(
             if model.linear:
                 model.linear.forget()
             recalibrate(model, encoded["train"], start.outdated)
+        settings = update
         if start.relearns:  # A used optimiser takes too small steps to unlearn anything.
             optimiser = Optimiser(model, config.training)
             stack.enter_context(releasing(optimiser.table_state))
             settings = examples.training.model_copy(update={"epochs": RELEARN_EPOCHS})
-        else:
-            epochs = min(family.warm_epochs, config.training.epochs)
-            settings = update.model_copy(update={"epochs": epochs})
         if start.state or start.relearns:
             days = start.new_days, share, start.outdated
             chosen = select_rows(train, config, scratch / "selected", *days)
-            with contextlib.nullcontext() if start.relearns else family.updating(model, optimiser):
+            with contextlib.nullcontext() if start.relearns else family.updating(model, examples):
                 result = fit(model, chosen, validation, settings, checkpoints, optimiser)
         if model.linear:
             started, is_update = time.perf_counter(), start.state and not start.adapts

@@ -184,6 +184,9 @@ def _obstacle(
     reasons = {
         "warm starts are off": not config.release.warm_starts,
         "the logs have no days": not days,
+        "HRL-Rec now looks ahead, with other weights than the live version's": (
+            learned.format_version == 1 and live.config.model.type == "hrl_rec"
+        ),
         "the config has changed": identity.recipe != live.identity.recipe,
         "the code of the model has changed": identity.architecture != live.architecture,
         "the live model has trained on the held-out days": held_out & learned.days.keys(),

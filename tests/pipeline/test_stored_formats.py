@@ -76,7 +76,7 @@ def test_no_key_of_a_stored_config_is_lost(tmp_path, archive):
     assert Config.model_validate(config).name == "toy"
 
 
-@pytest.mark.parametrize("model_type", [*ARCHITECTURES, "hrl_rec"])
+@pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_weights_that_were_stored_by_position_get_their_names(tmp_path, model_type):
     """format_1_weights.npz has each type's weights, as that format's code listed them, and what
     that code made of them. Every weight is a ramp of its own, so no two can trade places."""

@@ -9,11 +9,12 @@ from rankloom.cli.commands.simulate import simulate
 from rankloom.errors import InputError
 from rankloom.simulation.feed import write_feed
 from rankloom.simulation.policies import fill_slots, logging_policy, oracle_policy, random_policy
-from rankloom.simulation.world import Settings, World
+from rankloom.simulation.world import SETTINGS, Settings, World
 
 
-def test_expected_clicks_is_the_mean_of_the_sampled_ones():
-    world, random = World(5000, seed=1), np.random.default_rng(0)
+@pytest.mark.parametrize("setting", ["default", "clickbait", "primer"])
+def test_expected_clicks_is_the_mean_of_the_sampled_ones(setting):
+    world, random = World(5000, 1, SETTINGS[setting]), np.random.default_rng(0)
     requests = world.requests(3)
     items = requests.items(logging_policy(world, requests, random).slots)
     clicks = world.respond(requests, items, random).click.sum(axis=1)

@@ -14,8 +14,8 @@ import click
 @click.option(
     "--setting",
     default="default",
-    help="How the users behave: default, tolerant, restless or six_channels. Or news: short-lived "
-    "stories, with hourly logs and clicks logged apart.",
+    help="How the users behave: default, tolerant, restless, six_channels, clickbait or primer. Or "
+    "news: short-lived stories, with hourly logs and clicks logged apart.",
 )
 def simulate(
     folder: Path, days: int, users: int, seed: int, candidates: bool, setting: str

@@ -1,4 +1,4 @@
-"""One DDPG agent: a state encoder, an actor and a critic, and slow copies of the last two.
+"""One agent: a state encoder, an actor, a critic and a slow copy of the critic.
 
 Actions are unit vectors, since only their cosine with a channel or an item is ever read.
 """
@@ -21,8 +21,8 @@ def unit(vectors: tf.Tensor) -> tf.Tensor:
 class Actor(keras.layers.Layer):
     """`a = tanh(W s + b)`, scaled to unit length."""
 
-    def __init__(self, state_dim: int, dim: int, trainable: bool = True) -> None:
-        super().__init__(trainable=trainable)
+    def __init__(self, state_dim: int, dim: int) -> None:
+        super().__init__()
         self.kernel = self.add_weight("kernel", (state_dim, dim))
         self.bias = self.add_weight("bias", (dim,), initializer="zeros")
 
@@ -41,7 +41,8 @@ class Critic(keras.layers.Layer):
         super().__init__(trainable=trainable)
         self.additive = additive
         # Starting flat and above zero keeps the additive critic's relu alive.
-        self.bias = self.add_weight("bias", (), initializer=keras.initializers.Constant(0.3))
+        first = keras.initializers.Constant(0.3 * additive)
+        self.bias = self.add_weight("bias", (), initializer=first)
         self.of_state = self.add_weight("of_state", (state_dim,), initializer="zeros")
         self.of_action = self.add_weight("of_action", (dim,), initializer="zeros")
         if not additive:
@@ -65,8 +66,6 @@ class Transitions(NamedTuple):
     state: tf.Tensor
     logged: tf.Tensor
     """The unit vector of the channel or item that was shown."""
-    reward: tf.Tensor
-    shown: tf.Tensor
     weight: tf.Tensor
 
 
@@ -78,24 +77,17 @@ class Agent(keras.layers.Layer):
         self.encoder = StateEncoder(dim, settings)
         self.actor = Actor(state_dim, dim)
         self.critic = Critic(state_dim, dim, additive)
-        # The targets read the trained encoder's states: a second encoder would add a third to the
-        # cost of a step.
-        self.target_actor = Actor(state_dim, dim, trainable=False)
+        # It reads the trained encoder's states: a second encoder would add a third to a step.
         self.target_critic = Critic(state_dim, dim, additive, trainable=False)
-        self.update_targets(rate=1.0)
+        self.update_target(rate=1.0)
 
-    def loss(self, steps: Transitions, action: tf.Tensor) -> tf.Tensor:
-        """The squared TD error, plus β · −Q(s, action)."""
-        state, logged, reward, shown, weight = steps
-        next_action = losses.supported_actions(self.target_actor(state), logged, shown)
-        target = losses.td_target(
-            reward, self.target_critic(state, next_action), shown, self.settings.gamma
-        )
+    def loss(self, steps: Transitions, action: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+        """The critic's squared error, plus β · −Q(s, action)."""
+        state, logged, weight = steps
         critic = losses.critic_loss(self.critic(state, logged), target, weight)
         actor = losses.actor_loss(self.critic(state, action, frozen=True), weight)
         return critic + self.settings.losses.actor * actor
 
-    def update_targets(self, rate: float) -> None:
-        targets = self.target_actor.weights + self.target_critic.weights
-        for target, trained in zip(targets, self.actor.weights + self.critic.weights, strict=True):
+    def update_target(self, rate: float) -> None:
+        for target, trained in zip(self.target_critic.weights, self.critic.weights, strict=True):
             target.assign_add(rate * (trained - target))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from rankloom.models.features.embedding import Encoded
-from rankloom.models.hrl.attributes import Numbered
+from rankloom.models.hrl.attributes import CHANNEL, Numbered
 from rankloom.models.hrl.model import HrlRec
 
 NO_SLOT = -1
@@ -62,7 +62,8 @@ def build_lists(
     )
     shortlist = {name: shortlisted(encoded[name]) for name in ("item_ids", "item_dense")}
     request, items = policy.inputs.read({**encoded, **shortlist}, pointwise)
-    prepared = policy.click.prepare(request, items)
+    prepared = policy.head.prepare(request, items)
+    bonus = tf.gather(policy.channel_bonus, items.attributes[:, :, CHANNEL])[:, :, 0]
 
     # The loop is unrolled and its ops are tiny, so all that can be is done before or after it.
     chooser = EpsilonGreedy(epsilon, tf.shape(kept)[1], length, uniform)
@@ -75,10 +76,13 @@ def build_lists(
         repeats = attributes.repeats(
             attributes.numbers, tf.ensure_shape(earlier, [None, max(slot, 1), None])
         )
-        value, click = policy.judge(progress, items, prepared, repeats, available)
+        judged = policy.judge(progress, items, prepared, repeats)
+        if not slot:
+            later = tf.split(policy.plan(items, judged.stay, available, length), length, axis=1)
+        value = policy.value(judged, items, later[slot], bonus, available)
         choice = chooser.choose(slot, value, available)
         placed = tf.where(is_free[slot], choice, size + slot)
-        steps.append((choice, placed, value, available, click))
+        steps.append((choice, placed, value, available, judged.click))
         if slot + 1 < length:
             column = tf.expand_dims(placed, 1)
             available &= identity != _take(identity, column)

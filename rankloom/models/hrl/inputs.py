@@ -31,6 +31,8 @@ class Items(NamedTuple):
     pointwise: tf.Tensor
     """The pointwise ranker's click logit, which knows nothing of the list."""
     history_repeats: tf.Tensor
+    features: tf.Tensor
+    """All its embeddings and numbers."""
 
 
 class Inputs(keras.layers.Layer):
@@ -82,11 +84,12 @@ class Inputs(keras.layers.Layer):
         attributes = self.attributes(encoded["item_ids"])
         request = self.request(encoded, attributes.shape[1], training)
         channel = unit(self.channel(self.embedding.lookup(attributes[:, CHANNEL])))
-        item = unit(self.item(*self._by_group(encoded, "item", ("item",), training)))
-        attributes, channel, item = map(by_request, (attributes, channel, item))
-        return request, Items(
-            attributes, channel, item, pointwise, count_repeats(attributes, request.history)
+        (features,) = self._by_group(encoded, "item", ("item",), training)
+        attributes, channel, item, features = map(
+            by_request, (attributes, channel, unit(self.item(features)), features)
         )
+        repeats = count_repeats(attributes, request.history)
+        return request, Items(attributes, channel, item, pointwise, repeats, features)
 
     def elements(self, attributes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The vectors [..., dim] by which the two agents remember a channel and an item."""

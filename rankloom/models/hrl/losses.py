@@ -3,7 +3,11 @@
 `weight` is 0 in the slots past the end of a list.
 """
 
+import numpy as np
 import tensorflow as tf
+
+TRACE = 0.8
+"""λ."""
 
 
 def weighted_mean(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
@@ -11,22 +15,18 @@ def weighted_mean(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return tf.math.divide_no_nan(tf.reduce_sum(values * weight), tf.reduce_sum(weight))
 
 
-def supported_actions(action: tf.Tensor, logged: tf.Tensor, shown: tf.Tensor) -> tf.Tensor:
-    """For each slot, the logged action nearest to `action` among that slot and the later ones.
+def lambda_returns(
+    now: tf.Tensor, later: tf.Tensor, value: tf.Tensor, shown: tf.Tensor, gamma: float
+) -> tf.Tensor:
+    """TD(λ) targets along the logged list: `G_t = now_t + γ (later + (1 − λ) value + λ G)_(t+1)`.
 
-    Those were all on offer at that point, and the critic is trained on them. Bootstrapping from
-    the actor's own vector would let it feed on values that no logged reward ever corrects.
+    They never leave the logs, so a critic cannot feed on values that no reward corrects.
     """
-    slots = tf.range(tf.shape(shown)[1])
-    on_offer = shown[:, None, :] & (slots[None, :] >= slots[:, None])
-    cosine = tf.matmul(action, logged, transpose_b=True)
-    return tf.gather(logged, tf.argmax(tf.where(on_offer, cosine, -2.0), axis=2), batch_dims=1)
-
-
-def td_target(reward: tf.Tensor, value: tf.Tensor, shown: tf.Tensor, gamma: float) -> tf.Tensor:
-    """`r_t + γ · value_(t+1)`. Nothing follows a list's last slot, so leaving early has a cost."""
-    next_value = tf.pad(tf.where(shown, value, 0.0)[:, 1:], [[0, 0], [0, 1]])
-    return tf.stop_gradient(reward + gamma * next_value)
+    following = tf.where(shown, later + (1 - TRACE) * value, 0.0)
+    steps = tf.where(shown, now, 0.0) + gamma * tf.pad(following[:, 1:], [[0, 0], [0, 1]])
+    ahead = np.arange(shown.shape[1])[:, None] - np.arange(shown.shape[1])
+    discounts = np.where(ahead >= 0, (gamma * TRACE) ** np.abs(ahead), 0)
+    return tf.stop_gradient(steps @ discounts.astype(np.float32))
 
 
 def critic_loss(value: tf.Tensor, target: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:

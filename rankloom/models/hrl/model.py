@@ -21,7 +21,8 @@ from rankloom.models.hrl.agent import Transitions
 from rankloom.models.hrl.attributes import Roles, count_list_repeats
 from rankloom.models.hrl.inputs import Inputs, Items
 from rankloom.models.hrl.policy import Policy
-from rankloom.models.hrl.rewards import item_reward
+from rankloom.models.hrl.response import Response
+from rankloom.models.hrl.rewards import beside_clicks, list_effect
 from rankloom.models.layers.dense import Dense
 from rankloom.models.learner import Batch, Learner
 from rankloom.models.ranker import Ranker
@@ -42,8 +43,10 @@ class Episodes(NamedTuple):
     steps: dict[str, Transitions]
     actions: dict[str, tf.Tensor]
     click: tf.Tensor
-    click_logit: tf.Tensor
+    response: Response
     list_repeats: tf.Tensor
+    shown: tf.Tensor
+    dwell: tf.Tensor
 
 
 class HrlRec(Learner):
@@ -63,12 +66,16 @@ class HrlRec(Learner):
             self.ranker = Ranker(layout, tasks, ple, training)
             self.policy = Policy(Inputs(self.ranker.features.embedding, roles), model.hrl)
             self.click_baselines = {name: Dense(1, relu=False) for name in self.policy.agents}
-            self._click_loss(self.episodes(_blank_list(layout, len(tasks)), training=False))
+            self._cosine_loss(self.episodes(_blank_list(layout, len(tasks)), training=False))
         self.built = True
 
     @property
     def table(self) -> tf.Variable:
         return self.ranker.table
+
+    @property
+    def token_tables(self) -> list[tf.Variable]:
+        return [self.table, self.policy.channel_bonus]
 
     def view_columns(self, layout: Layout) -> FeatureColumns:
         return self.ranker.view_columns(layout)
@@ -95,27 +102,14 @@ class HrlRec(Learner):
 
         click = batch["labels"][:, :, self.click_column]
         weight = batch["weights"] * batch["masks"][:, :, self.click_column]
-        rewards = {
-            "channel": click,
-            "item": item_reward(
-                self.settings.rewards,
-                click,
-                batch["dwell"],
-                attributes,
-                repeats,
-                items.history_repeats,
-            ),
-        }
-        steps = {
-            name: Transitions(state, getattr(items, name), rewards[name], shown, weight)
-            for name, state in policy.states(request, attributes[:, :-1]).items()
-        }
+        states = policy.states(request, attributes[:, :-1])
+        steps = {name: Transitions(states[name], getattr(items, name), weight) for name in states}
         noise = self.settings.action_noise if training else 0.0
-        actions = {n: agent.actor(steps[n].state, noise) for n, agent in policy.agents.items()}
+        actions = {n: agent.actor(states[n], noise) for n, agent in policy.agents.items()}
         slots = tf.range(shown.shape[1], dtype=tf.float32)
-        prepared = policy.click.prepare(request, items)
-        logit = policy.click(items, prepared, actions["item"], repeats, slots)
-        return Episodes(items, steps, actions, click, logit, repeats)
+        prepared = policy.head.prepare(request, items)
+        response = policy.respond(states, actions["item"], items, prepared, repeats, slots)
+        return Episodes(items, steps, actions, click, response, repeats, shown, batch["dwell"])
 
     def batch_loss(self, batch: Batch, epoch: tf.Tensor) -> tf.Tensor:
         pointwise = self.ranker.batch_loss(_as_rows(batch), epoch, grouped=True)
@@ -123,42 +117,64 @@ class HrlRec(Learner):
 
     def list_loss(self, episodes: Episodes) -> tf.Tensor:
         """`λ_l L_low + λ_h L_high + λ_c L_click + λ_s L_sim`."""
-        weights = self.settings.losses
-        total = weights.click * self._click_loss(episodes)
+        weights, target = self.settings.losses, self._returns(episodes)
+        total = weights.click * (self._response_loss(episodes) + self._cosine_loss(episodes))
         for name, agent in self.policy.agents.items():
             steps, action = episodes.steps[name], episodes.actions[name]
             pull = steps.weight * tf.maximum(episodes.click, UNCLICKED_PULL)
-            total += (weights.high if name == "item" else weights.low) * agent.loss(steps, action)
+            own = agent.loss(steps, action, target)
+            total += (weights.high if name == "item" else weights.low) * own
             total += weights.similarity * losses.similarity_loss(action, steps.logged, pull)
             total += CROWDING_WEIGHT * losses.crowding_loss(steps.logged, steps.weight)
+            # The item's critic learns what the channel's leaves.
+            target -= tf.stop_gradient(agent.critic(steps.state, steps.logged))
         return total
 
     def after_step(self) -> None:
         self.ranker.after_step()
         for agent in self.policy.agents.values():
-            agent.update_targets(self.settings.target_rate)
+            agent.update_target(self.settings.target_rate)
 
     def measure(self, batch: Batch) -> dict[str, tf.Tensor]:
         episodes = self.episodes(batch, training=False)
-        weight = episodes.steps["item"].weight
-        total = tf.reduce_sum(weight)
-        loss = total * losses.click_loss(episodes.click_logit, episodes.click, weight)
+        total = tf.reduce_sum(episodes.steps["item"].weight)
+        loss = total * self._response_loss(episodes)
         return self.ranker.measure(_as_rows(batch)) | {"list_loss": loss, "list_weight": total}
 
     def summarise(self, sums: Mapping[str, np.ndarray]) -> Validation:
-        """TD errors are left out: their targets move, so one epoch's says little of another's."""
+        """The critics' errors are left out: their targets move from epoch to epoch."""
         ranker = self.ranker.summarise(sums)
         in_list = float(sums["list_loss"] / max(sums["list_weight"], 1e-9))
         return ranker.model_copy(update={"loss": (ranker.loss + in_list) / 2})
 
-    def _click_loss(self, episodes: Episodes) -> tf.Tensor:
-        """Of the click head, and of the click predicted from each action and what was shown."""
-        logits = [episodes.click_logit]
+    def _returns(self, episodes: Episodes) -> tf.Tensor:
+        """What the critics together should give: all of a choice's worth but its own click and
+        the clicks that leaving would cost, which the response head knows better."""
+        rewards, items, steps = self.settings.rewards, episodes.items, episodes.steps
+        now = beside_clicks(rewards, episodes.dwell, items, episodes.list_repeats)
+        later = list_effect(tf.sigmoid(episodes.response.click), items, steps["item"].weight)
+        values = [a.target_critic(*steps[n][:2]) for n, a in self.policy.agents.items()]
+        return losses.lambda_returns(
+            now, rewards.click * later, tf.add_n(values), episodes.shown, self.settings.gamma
+        )
+
+    def _response_loss(self, episodes: Episodes) -> tf.Tensor:
+        """Whether the user would have stayed after a full list's last slot is not known."""
+        click, after_skip, after_click = episodes.response
+        weight, stayed = episodes.steps["item"].weight, tf.cast(episodes.shown[:, 1:], tf.float32)
+        stay = tf.where(episodes.click > 0, after_click, after_skip)[:, :-1]
+        return losses.click_loss(click, episodes.click, weight) + losses.click_loss(
+            stay, stayed, weight[:, :-1]
+        )
+
+    def _cosine_loss(self, episodes: Episodes) -> tf.Tensor:
+        """Of the click as predicted from each action and what was shown."""
+        total = 0.0
         for name, steps in episodes.steps.items():
             cosine = tf.reduce_sum(episodes.actions[name] * steps.logged, axis=2)
-            logits.append(COSINE_SCALE * cosine + self.click_baselines[name](steps.state)[:, :, 0])
-        weight = episodes.steps["item"].weight
-        return tf.add_n([losses.click_loss(logit, episodes.click, weight) for logit in logits])
+            logit = COSINE_SCALE * cosine + self.click_baselines[name](steps.state)[:, :, 0]
+            total += losses.click_loss(logit, episodes.click, steps.weight)
+        return total
 
 
 def _as_rows(batch: Batch) -> dict[str, tf.Tensor]:

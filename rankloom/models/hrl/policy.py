@@ -1,4 +1,4 @@
-"""The two agents and the click head: what each item is worth in a slot, given the list so far."""
+"""The agents and the response head: what each item is worth in a slot, given the list so far."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,11 @@ import tf_keras as keras
 
 from rankloom.config.hrl import Hrl
 from rankloom.models.hrl.agent import Agent
-from rankloom.models.hrl.attributes import CHANNEL, repeat_features
+from rankloom.models.hrl.attributes import CHANNEL
 from rankloom.models.hrl.inputs import Inputs, Items, UserInputs
+from rankloom.models.hrl.response import Prepared, Response, ResponseHead
 from rankloom.models.hrl.state import Fields
 from rankloom.models.layers.dense import Dense
-
-CLICK_UNITS = 32
 
 
 class Progress(NamedTuple):
@@ -23,40 +22,13 @@ class Progress(NamedTuple):
     placed: int
 
 
-class ClickHead(keras.layers.Layer):
-    """Corrects the pointwise click logit for the action, the position and repeats."""
+class Judged(NamedTuple):
+    """The next slot of each list."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.of_item = Dense(CLICK_UNITS, relu=False)
-        self.of_slot = Dense(CLICK_UNITS, relu=False)
-        self.position = self.add_weight("position", (CLICK_UNITS,))
-        self.kernel = self.add_weight("kernel", (CLICK_UNITS, 1), initializer="zeros")
-
-    def prepare(self, request: UserInputs, items: Items) -> tf.Tensor:
-        """[R · N, units]: the part of the work that is the same for every slot."""
-        length = tf.reduce_sum(tf.cast(request.in_history, tf.float32), axis=1, keepdims=True)
-        numbers = [items.pointwise, tf.math.log1p(length) + tf.zeros_like(items.pointwise)]
-        features = [repeat_features(items.history_repeats), _flat(tf.stack(numbers, axis=2))]
-        return self.of_item(tf.concat(features, axis=1))
-
-    def call(
-        self,
-        items: Items,
-        prepared: tf.Tensor,
-        action: tf.Tensor,
-        repeats: tf.Tensor,
-        slots: tf.Tensor,
-    ) -> tf.Tensor:
-        """`slots` holds the one slot that all items compete for, or each item's own."""
-        features = tf.concat([_flat(action * items.item), repeat_features(repeats)], axis=1)
-        hidden = tf.reshape(self.of_slot(features) + prepared, [-1, slots.shape[0], CLICK_UNITS])
-        hidden = tf.nn.relu(hidden + tf.math.log1p(slots)[:, None] * self.position)
-        return items.pointwise + tf.reshape(_flat(hidden) @ self.kernel, tf.shape(items.pointwise))
-
-
-def _flat(vectors: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(vectors, [-1, vectors.shape[-1]])
+    states: dict[str, tf.Tensor]  # [R, 1, units] for each agent
+    action: tf.Tensor  # [R, 1, dim], the item agent's
+    click: tf.Tensor  # [R, N], the chance
+    stay: tf.Tensor  # [R, N], the chance
 
 
 class Policy(keras.layers.Layer):
@@ -67,10 +39,15 @@ class Policy(keras.layers.Layer):
         self.inputs, self.settings, dim = inputs, settings, inputs.embedding.dim
         has_channels = settings.hierarchy and inputs.roles.channel
         self.agents = {
-            name: Agent(dim, settings) for name in ["item"] + ["channel"] * bool(has_channels)
+            name: Agent(dim, settings) for name in ["channel"] * bool(has_channels) + ["item"]
         }
         self.channels_so_far = Dense(dim, relu=False)
-        self.click = ClickHead()
+        self.head = ResponseHead()
+        rows = inputs.embedding.layout.table_rows
+        self.channel_bonus = self.add_weight(
+            "channel_bonus", (rows, 1), initializer="zeros", trainable=False
+        )
+        """What holds each channel's share steady. See `lists/shares.py`."""
 
     def states(self, request: UserInputs, placed: tf.Tensor) -> dict[str, tf.Tensor]:
         """Each agent's states [R, T + 1, units]: before each item [R, T, attributes], and after."""
@@ -105,39 +82,68 @@ class Policy(keras.layers.Layer):
         }
         return Progress(states, total, placed)
 
-    def judge(
+    def respond(
         self,
-        progress: Progress,
+        states: dict[str, tf.Tensor],
+        action: tf.Tensor,
         items: Items,
-        prepared: tf.Tensor,
+        prepared: Prepared,
         repeats: tf.Tensor,
-        available: tf.Tensor,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """How much the policy wants each item in the next slot, and its chance of a click there."""
+        slots: tf.Tensor,
+    ) -> Response:
+        both = tf.concat([states[name] for name in self.agents], axis=2)
+        return self.head(items, prepared, both, action, repeats, slots)
+
+    def plan(self, items: Items, stay: tf.Tensor, available: tf.Tensor, length: int) -> tf.Tensor:
+        """[R, length]: for each slot, the clicks that the later ones will bring if the user stays.
+
+        It works back from the last slot, and supposes that slot t gets the t-th best candidate.
+        """
+        offered, later = tf.cast(available, tf.float32), [tf.zeros_like(stay[:, :1])]
+        click, stay = offered * tf.sigmoid(items.pointwise), offered * self.settings.gamma * stay
+        for slot in range(length - 1, 0, -1):
+            later.append(tf.math.top_k(click + stay * later[-1], slot + 1).values[:, slot:])
+        return self.settings.gamma * tf.concat(later[::-1], axis=1)
+
+    def judge(
+        self, progress: Progress, items: Items, prepared: Prepared, repeats: tf.Tensor
+    ) -> Judged:
         states = {name: tf.expand_dims(state, 1) for name, state in progress.states.items()}
         action = self.agents["item"].actor(states["item"])
         slot = tf.constant([float(progress.placed)])
-        click = tf.sigmoid(self.click(items, prepared, action, repeats, slot))
+        response = self.respond(states, action, items, prepared, repeats, slot)
+        return Judged(states, action, *response.chances())
+
+    def value(
+        self, judged: Judged, items: Items, later: tf.Tensor, bonus: tf.Tensor, available: tf.Tensor
+    ) -> tf.Tensor:
+        """How much the policy wants each item in the next slot. `later` is that slot's `plan`."""
+        states, action, click, stay = judged
         if self.settings.choice == "cosine":
-            return self._nearness(states, action, items, available), click
-        value = click if self.settings.losses.click else tf.zeros_like(click)
+            return self._nearness(states, action, items, bonus, available)
+        value = self.settings.rewards.click * (click + stay * later) + bonus
         if self.settings.critic_weight:
             values = [a.critic(states[n], getattr(items, n)) for n, a in self.agents.items()]
             value += self.settings.critic_weight * tf.add_n(values)
-        return value, click
+        return value
 
     def _nearness(
-        self, states: dict[str, tf.Tensor], action: tf.Tensor, items: Items, available: tf.Tensor
+        self,
+        states: dict[str, tf.Tensor],
+        action: tf.Tensor,
+        items: Items,
+        bonus: tf.Tensor,
+        available: tf.Tensor,
     ) -> tf.Tensor:
         """The item's cosine, lifted above all others if its channel is the nearest one left."""
         cosine = tf.reduce_sum(action * items.item, axis=2)
         if "channel" not in self.agents:
-            return cosine
+            return cosine + bonus
         of_channel = tf.reduce_sum(
             self.agents["channel"].actor(states["channel"]) * items.channel, 2
         )
         channels = items.attributes[:, :, CHANNEL]
-        nearest = tf.argmax(tf.where(available, of_channel, -2.0), axis=1)
+        nearest = tf.argmax(tf.where(available, of_channel + bonus, -float("inf")), axis=1)
         chosen = tf.gather(channels, nearest[:, None], batch_dims=1)
         return tf.where(channels == chosen, cosine + 3, cosine)
 

@@ -1,19 +1,25 @@
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.special import logit
 
+from benchmarks.feed_lab import Lab
 from rankloom.config.hrl import Hrl
 from rankloom.config.model import Model
 from rankloom.config.training import Training
-from rankloom.lists.family import HrlRecFamily
+from rankloom.data.tensors import list_chunks, write_tensors
+from rankloom.lists.shares import steady_shares
 from rankloom.models.features.layout import Layout, Slot
 from rankloom.models.hrl.attributes import Roles
 from rankloom.models.hrl.builder import build_lists
+from rankloom.models.hrl.inputs import Items
 from rankloom.models.hrl.model import HrlRec
-from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
+from rankloom.simulation.policies import oracle_policy
+from rankloom.simulation.world import SETTINGS, World
 
 LENGTH, HISTORY = 4, 5
 ROLES = Roles(item="item", channel="channel", tags="tags", history="recent")
@@ -101,7 +107,7 @@ def test_stepping_a_list_agrees_with_the_training_pass_over_it(variant):
     built = build(model, request_ids, items)
     batch = logged_batch(request_ids, np.take_along_axis(items, built.slots, axis=1))
     episodes = model.episodes(batch, training=False)
-    np.testing.assert_allclose(tf.sigmoid(episodes.click_logit), built.click, atol=1e-5)
+    np.testing.assert_allclose(tf.sigmoid(episodes.response.click), built.click, atol=1e-5)
     assert np.isfinite(model.batch_loss(batch, tf.constant(0.0)))
 
 
@@ -111,7 +117,7 @@ def test_a_slot_sees_neither_later_items_nor_feedback():
     other[:, 2] = (other[:, 2] + 1) % 30
     first = model.episodes(logged_batch(request_ids, items), training=False)
     second = model.episodes(logged_batch(request_ids, other, click=1.0), training=False)
-    np.testing.assert_allclose(first.click_logit[:, :2], second.click_logit[:, :2], atol=1e-6)
+    np.testing.assert_allclose(first.response.click[:, :2], second.response.click[:, :2], atol=1e-6)
     for name in ("item", "channel"):
         moved = np.abs(first.steps[name].state - second.steps[name].state).max(axis=(0, 2))
         assert (moved > 1e-5).tolist() == [False, False, False, True]
@@ -151,7 +157,9 @@ def test_replay_gives_the_choice_that_follows_the_logged_slots():
     replayed = build(model, request_ids, items, logged=logged)
     assert (replayed.slots >= logged).all() and (replayed.slots[:, 0] == own.slots[:, 0]).all()
     episodes = model.episodes(logged_batch(request_ids, items[:, :LENGTH]), training=False)
-    np.testing.assert_allclose(tf.sigmoid(episodes.click_logit), replayed.placed_click, atol=1e-5)
+    np.testing.assert_allclose(
+        tf.sigmoid(episodes.response.click), replayed.placed_click, atol=1e-5
+    )
 
 
 def test_cosine_choice_takes_the_nearest_channel_then_its_nearest_item():
@@ -166,18 +174,50 @@ def test_cosine_choice_takes_the_nearest_channel_then_its_nearest_item():
     assert first.tolist() == np.where(in_channel, of_item, -2).argmax(axis=1).tolist()
 
 
-def test_a_damped_update_keeps_a_tenth_of_the_change_but_all_of_a_new_tokens():
-    model = HrlRec(LAYOUT, [TaskSpec(name="click")], Model(embedding_dim=2), Training(), ROLES)
-    optimiser, critic = Optimiser(model, Training()), model.policy.agents["item"].critic
-    evidence = np.zeros(model.table.shape, "f4")
-    evidence[1:3] = [[99], [1]]
-    optimiser.table_state.assign_add(evidence)
-    table, bias = model.table.numpy(), critic.bias.numpy()
-    with HrlRecFamily().updating(model, optimiser):
-        for variable in (model.table, critic.bias, optimiser.table_state):
-            variable.assign_add(tf.ones_like(variable))
-    np.testing.assert_allclose((model.table - table)[1:4, 0], [0.1, 0.5, 1], rtol=1e-4)
-    assert critic.bias.numpy() - bias == pytest.approx(0.1)
+def test_the_plan_works_back_from_the_last_slot():
+    policy, click = scrambled_model().policy, np.float32([[0.6, 0.4, 0.2, 0.9]])
+    items = Items(None, None, None, logit(click), None, None)
+    available, stay = tf.constant([[True] * 3 + [False]]), tf.constant([[0.1, 1, 0.5, 1]])
+    # The last slot gets 0.2. Before it the worths are 0.62, 0.6 and 0.3, and it gets the second.
+    np.testing.assert_allclose(policy.plan(items, stay, available, 3), [[0.6, 0.2, 0]], rtol=1e-5)
+
+
+def test_an_update_that_favours_a_channel_hardly_moves_its_share(tmp_path):
+    model, (request_ids, items) = scrambled_model.__wrapped__(), requests(1200, 24)
+    write_tensors(
+        tmp_path / "lists.arrow",
+        {n: x.numpy() for n, x in logged_batch(request_ids, items).items()},
+    )
+
+    def shares():
+        chosen = np.take_along_axis(items, build(model, request_ids, items).slots, axis=1)
+        return np.bincount(chosen.ravel() % 3) / chosen.size
+
+    before, row = shares(), tf.IndexedSlices(np.float32([[-0.5] * 6]), [41])
+    with steady_shares(model, list_chunks(tmp_path)):
+        model.table.scatter_add(row)
+    held = np.abs(shares() - before).max()
+    model.policy.channel_bonus.assign(0 * model.policy.channel_bonus)
+    assert held < 0.03 and np.abs(shares() - before).max() > 0.1
+
+
+@pytest.mark.parametrize("setting", ["clickbait", "primer"])
+def test_it_beats_the_greedy_oracle_where_greed_loses(setting):
+    small = {"items_per_channel": 10, "candidates_per_channel": 5, "list_length": 6}
+    plain = {"topic_taste": 0.2, "channel_taste": 0.2, "requests_per_user": 12}
+    lab = Lab(World(40, 0, replace(SETTINGS[setting], **small, **plain)), history=0)
+    for _ in range(6):
+        lab.log()
+    config = Model(list_length=6, expert_units=[16], levels=1, hrl=Hrl(attention=False))
+    training = Training(epochs=3)
+    model = HrlRec(lab.layout, [TaskSpec(name="click", mean=0.3)], config, training, lab.roles)
+    lab.train(model, training, lab.days, [])
+    today = lab.today()
+    own, greedy = (
+        lab.world.expected_clicks(today, today.items(served.slots)).mean()
+        for served in (lab.recommend(model, today), oracle_policy(lab.world, today))
+    )
+    assert own > 1.1 * greedy
 
 
 def test_a_batch_of_no_lists_measures_nothing():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras as keras
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from rankloom.config.hrl import Hrl, Rewards
 from rankloom.models.hrl import losses
@@ -10,7 +10,8 @@ from rankloom.models.hrl.agent import Agent, Critic, Transitions, unit
 from rankloom.models.hrl.attributes import SPANS, count_list_repeats, count_repeats
 from rankloom.models.hrl.builder import EpsilonGreedy
 from rankloom.models.hrl.gru import Gru
-from rankloom.models.hrl.rewards import item_reward
+from rankloom.models.hrl.inputs import Items
+from rankloom.models.hrl.rewards import beside_clicks, list_effect
 from rankloom.models.hrl.state import FieldAttention
 
 
@@ -50,11 +51,14 @@ def test_field_attention_is_scaled_dot_product_attention():
     np.testing.assert_allclose(layer(fields), expected, atol=1e-5)
 
 
-def test_td_target_stops_at_the_end_of_each_list():
+def test_returns_follow_the_logged_list_to_its_end():
     shown = tf.constant([[True, True, True], [True, False, False]])
-    reward, value = tf.constant([[1.0, 0, 1], [1, 0, 0]]), tf.constant([[9.0, 2, 4], [9, 9, 9]])
-    target = losses.td_target(reward, value, shown, gamma=0.5)
-    assert target[shown].numpy().tolist() == [2, 2, 1, 1]
+    now, later = tf.constant([[1.0, 0, 2], [1, 9, 9]]), tf.constant([[9.0, 3, 4], [9, 9, 9]])
+    value = tf.constant([[9.0, 10, 20], [9, 9, 9]])
+    second = 0.5 * (4 + 0.2 * 20 + 0.8 * 2)
+    first = 1 + 0.5 * (3 + 0.2 * 10 + 0.8 * second)
+    found = losses.lambda_returns(now, later, value, shown, gamma=0.5)
+    np.testing.assert_allclose(found[shown], [first, second, 2, 1], rtol=1e-6)
 
 
 def test_losses_match_hand_computed_values():
@@ -66,13 +70,6 @@ def test_losses_match_hand_computed_values():
     action, logged = tf.constant([[[1.0, 0]] * 3]), tf.constant([[[1.0, 0], [0.6, 0.8], [-1, 0]]])
     assert float(losses.similarity_loss(action, logged, weight)) == pytest.approx(1.2 / 4)
     assert losses.critic_loss(value, 0 * value, 0 * weight) == 0
-
-
-def test_bootstrapped_actions_are_ones_that_were_still_on_offer():
-    east, north, west = [1.0, 0], [0, 1.0], [-1.0, 0]
-    logged, shown = tf.constant([[east, west, north, east]]), tf.constant([[True] * 3 + [False]])
-    supported = losses.supported_actions(tf.constant([[east] * 4]), logged, shown)
-    assert supported[0, :3].numpy().tolist() == [east, north, north]
 
 
 @pytest.mark.parametrize("additive", [True, False])
@@ -91,13 +88,15 @@ def test_only_the_additive_critic_pushes_every_action_the_same_way(additive):
 def test_critic_learns_the_discounted_return_through_its_targets():
     agent = Agent(2, Hrl(state_dim=3, gamma=0.5))
     ones = tf.ones([1, 3])
-    steps = Transitions(tf.eye(3)[None], unit(tf.ones([1, 3, 2])), ones, ones > 0, ones)
+    steps = Transitions(tf.eye(3)[None], unit(tf.ones([1, 3, 2])), ones)
     optimiser = keras.optimizers.legacy.SGD(0.2)
 
     @tf.function(autograph=False)
     def step():
-        optimiser.minimize(lambda: agent.loss(steps, steps.logged), agent.critic.weights)
-        agent.update_targets(0.1)
+        value = agent.target_critic(steps.state, steps.logged)
+        target = losses.lambda_returns(ones, 0 * ones, value, ones > 0, 0.5)
+        optimiser.minimize(lambda: agent.loss(steps, steps.logged, target), agent.critic.weights)
+        agent.update_target(0.1)
 
     for _ in range(300):
         step()
@@ -124,19 +123,23 @@ def test_each_slot_counts_the_slots_within_reach_before_it():
         np.testing.assert_array_equal(found[:, slot], count_repeats(attributes, earlier)[:, slot])
 
 
-def test_all_four_rewards():
+def test_the_rewards_beside_clicks():
     # Item, channel and two tags.
     attributes = tf.constant([[[1, 5, 10, 11], [2, 5, 11, 12], [3, 6, 0, 0]]])
     history = tf.constant([[[4, 5, 10, 0], [0, 0, 0, 0]]])
-    reward = item_reward(
-        Rewards(click=1, dwell=10, diversity=100, novelty=1000),
-        click=tf.constant([[1.0, 0, 1]]),
-        dwell=tf.constant([[np.e - 1, 0, 0]]),
-        attributes=attributes,
-        list_repeats=count_list_repeats(attributes, reach=10),
-        history_repeats=count_repeats(attributes, history),
+    items = Items(attributes, None, None, None, count_repeats(attributes, history), None)
+    weights, dwell = Rewards(dwell=10, diversity=100, novelty=1000), tf.constant([[np.e - 1, 0, 0]])
+    reward = beside_clicks(weights, dwell, items, count_list_repeats(attributes, reach=10))
+    np.testing.assert_allclose(reward, [[10 + 100 + 500, 50 + 1000, 0]])
+
+
+def test_the_lists_effect_keeps_a_channels_mean_and_drops_the_items_own_appeal():
+    alone = np.float32([[0.1, 0.3, 0.5, 0.9]])
+    items = Items(
+        tf.constant([[[1, 5], [2, 5], [3, 6], [4, 6]]]), None, None, logit(alone), None, None
     )
-    np.testing.assert_allclose(reward, [[1 + 10 + 100 + 500, 50 + 1000, 1]])
+    found = list_effect(alone + np.float32([0.05, 0, 0, 0]), items, tf.constant([[1.0, 1, 1, 0]]))
+    np.testing.assert_allclose(found[0, :3], [-0.05, -0.1, 0.2], atol=1e-6)
 
 
 def test_epsilon_greedy_reports_the_true_chance_of_its_choice():

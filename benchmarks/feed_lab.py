@@ -120,7 +120,8 @@ class Lab:
             if isinstance(model, HrlRec):
                 every_item = np.arange(len(self.world.channel))[None]
                 model.policy.inputs.remember(self.encode(self.today(), every_item)["item_ids"])
-            with steady_shares(model, chunks[1]) if holds_shares else contextlib.nullcontext():
+            holding = steady_shares(model, optimiser, chunks[1])
+            with holding if holds_shares else contextlib.nullcontext():
                 return fit(model, *chunks, training, optimiser=optimiser)
 
     def recommend(self, model: HrlRec, requests: Requests, epsilon: float = 0.0) -> Served:

@@ -24,6 +24,7 @@ from rankloom.models.features.types import type_named
 from rankloom.models.hrl.attributes import Roles
 from rankloom.models.hrl.model import HrlRec
 from rankloom.models.learner import Learner
+from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
 from rankloom.serving.description import Description
 from rankloom.serving.graph.model_graph import ModelGraph
@@ -67,8 +68,10 @@ class HrlRecFamily(Family):
         training = training.model_copy(update={"batch_size": size})
         return Examples(lists, training, row_count / list_count)
 
-    def updating(self, model: Learner, examples: Examples) -> contextlib.AbstractContextManager:
-        return steady_shares(model, examples.splits["validation"])
+    def updating(
+        self, model: Learner, optimiser: Optimiser, examples: Examples
+    ) -> contextlib.AbstractContextManager:
+        return steady_shares(model, optimiser, examples.splits["validation"])
 
     def signatures(self, graph: ModelGraph, description: Description) -> dict[str, Signature]:
         return recommend_signatures(graph, description)

@@ -10,36 +10,48 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
+from scipy.special import logsumexp
 
 from rankloom.data.tensors import Chunk, Tensors, read_chunk
 from rankloom.models.features.embedding import encoded_specs
 from rankloom.models.hrl.attributes import CHANNEL
 from rankloom.models.hrl.builder import NO_SLOT, build_lists
 from rankloom.models.hrl.model import HrlRec
+from rankloom.models.optimiser import Optimiser
 
-MOST_SLOTS, BATCH_SLOTS, CANDIDATES_PER_SLOT = 40_000, 5000, 6
+MOST_SLOTS, BATCH_CANDIDATES = 40_000, 30_000
+LEAST_CANDIDATES, CANDIDATES_PER_SLOT = 60, 6
 ADDED_SLOTS = 20
 """To each channel's count, so that one slot more or less is no great change for any."""
 ROUNDS, CLOSE_ENOUGH = 6, 0.002
 FIRST_GAIN = 0.1
 """The bonus that is first supposed to multiply a share by e."""
+NEVER = -1e3
 
 
 @contextlib.contextmanager
-def steady_shares(model: HrlRec, lists: Sequence[Chunk]) -> Iterator[None]:
+def steady_shares(model: HrlRec, optimiser: Optimiser, lists: Sequence[Chunk]) -> Iterator[None]:
     """Shares move toward those that no bonus would give, by `share_step` at most."""
     if (step := model.settings.share_step) is None or not model.policy.inputs.roles.channel:
         yield
         return
     probe = _Probe(model, lists)
-    before = probe.log_counts(model.policy.channel_bonus.numpy()[probe.channels, 0])
+    bonus = model.policy.channel_bonus.numpy()[probe.channels, 0]
+    # What the weights make of a channel that they have yet to learn is chance.
+    before = probe.log_counts(np.where(optimiser.has_trained(probe.channels), bonus, NEVER))
     yield
     free = probe.log_counts(np.zeros(len(before)))
-    # A channel that no list had is left to find its level.
-    is_held = before > math.log(ADDED_SLOTS)
-    wanted = np.where(is_held, before + np.clip(free - before, -step, step), free)
-    wanted += math.log(np.exp(free).sum() / np.exp(wanted).sum())
+    # A channel that no list had finds its own level, and the others make room alike.
+    wanted, is_held = free.copy(), before > math.log(ADDED_SLOTS)
+    before = _scaled_to(before[is_held], free[is_held])
+    moved = before + np.clip(free[is_held] - before, -step, step)
+    wanted[is_held] = _scaled_to(moved, before)
     probe.set_bonus(_solve(lambda bonus: wanted - probe.log_counts(bonus), wanted - free))
+
+
+def _scaled_to(log_counts: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """In the same proportions, with the others' total."""
+    return log_counts + logsumexp(others) - logsumexp(log_counts)
 
 
 def _solve(error_under: Callable[[np.ndarray], np.ndarray], error: np.ndarray) -> np.ndarray:
@@ -65,10 +77,11 @@ class _Probe:
         self.channels, self._channel_of = np.unique(attributes[:, CHANNEL], return_inverse=True)
         """Their rows of the table."""
         count = min(MOST_SLOTS // length, 2 * len(logged["shown"]))
-        size = min(BATCH_SLOTS // length, count)
+        candidates = max(CANDIDATES_PER_SLOT * length, LEAST_CANDIDATES)
+        size = min(BATCH_CANDIDATES // candidates, count)
         self._requests = np.resize(random.permutation(len(logged["shown"])), [count // size, size])
         distinct = np.unique(attributes, axis=0, return_index=True)[1]
-        shape = size, CANDIDATES_PER_SLOT * length
+        shape = size, candidates
         self._offers = random.choice(distinct, [len(self._requests), *shape])
 
         def slots(encoded: dict[str, tf.Tensor], offered: tf.Tensor) -> tf.Tensor:

@@ -106,8 +106,12 @@ class TaskPredictions:
         return mean(self.labels, self.weights)
 
     @property
+    def predicted(self) -> Estimate:
+        return mean(self.predictions, self.weights)
+
+    @property
     def calibration(self) -> Estimate:
-        return mean(self.predictions, self.weights) / self.observed
+        return self.predicted / self.observed
 
     def summary(self, with_curve: bool = True) -> TaskMetrics:
         if not len(self):

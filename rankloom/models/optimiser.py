@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
@@ -70,6 +71,10 @@ class Optimiser:
             """By the names that it is stored under."""
             # Reading these makes their variables. Otherwise the step is traced twice.
             _ = adagrad.iterations, adagrad.learning_rate, adam.learning_rate
+
+    def has_trained(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each of these rows of the table has ever had a gradient."""
+        return (tf.gather(self.table_state, rows).numpy() > np.float32(FIRST_ACCUMULATOR)).any(1)
 
     def minimise(self, loss: tf.Tensor, tape: tf.GradientTape, rows: tf.Tensor) -> None:
         """`rows` is the float32 number of rows, on all workers, that the loss is the mean of."""

@@ -29,6 +29,14 @@ def stacked(table: pa.Table, tasks: Iterable[str]) -> tuple[np.ndarray, np.ndarr
     return labels, masks
 
 
+def for_summing(table: pa.Table, tasks: Mapping[str, Task]) -> tuple[np.ndarray, np.ndarray]:
+    """As `stacked`, with `ln(1 + label)` for a capped kind, so that no outlier rules a mean."""
+    labels, masks = stacked(table, tasks)
+    is_capped = [head_of(task.kind).is_capped for task in tasks.values()]
+    labels[:, is_capped] = np.log1p(labels[:, is_capped])
+    return labels, masks
+
+
 def for_training(
     table: pa.Table, tasks: Collection[str], withheld: Mapping[str, list[int]]
 ) -> tuple[np.ndarray, np.ndarray]:

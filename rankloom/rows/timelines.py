@@ -25,7 +25,7 @@ from rankloom.data.periods import MINUTE, Calendar, microseconds
 from rankloom.data.sql import query
 from rankloom.rows.columns import task_columns
 from rankloom.rows.history import OVERALL, RECENT, VISITS, decay_of, key_of, timeline_keys
-from rankloom.rows.labels import stacked
+from rankloom.rows.labels import for_summing
 from rankloom.rows.maturity import maturities
 
 
@@ -85,7 +85,7 @@ def _write_arrivals(
     columns = [*lookup_keys(config), *task_columns(config.tasks)]
     columns += ["_day", "_time", "_line", "_user", "_item", "_acted"]
     rows = read_part(part.name, ingest, sample_space, columns=columns)
-    labels, masks = stacked(rows, config.tasks)
+    labels, masks = for_summing(rows, config.tasks)
     final_in = [maturity.final_in(rows) for maturity in maturities(config).values()]
     times, periods = microseconds(rows["_time"]), rows["_day"].to_numpy()
     days = periods // Calendar.of(config.data).per_day

@@ -13,6 +13,7 @@ from rankloom.config.training import Training
 from rankloom.data.tensors import Chunk
 from rankloom.models.features.layout import Layout
 from rankloom.models.learner import Learner
+from rankloom.models.optimiser import Optimiser
 from rankloom.models.ranker import Ranker
 from rankloom.models.tasks import TaskSpec
 from rankloom.serving.description import Description
@@ -49,7 +50,9 @@ class Family:
         """From the encoded rows. Any files go under `scratch`."""
         return Examples(rows, run.config.training)
 
-    def updating(self, model: Learner, examples: Examples) -> contextlib.AbstractContextManager:
+    def updating(
+        self, model: Learner, optimiser: Optimiser, examples: Examples
+    ) -> contextlib.AbstractContextManager:
         """Surrounds the training that adds new days to weights which are trained already."""
         return contextlib.nullcontext()
 

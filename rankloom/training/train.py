@@ -48,7 +48,7 @@ class Trained:
     def pass_over_held_out(self) -> None:
         """One more epoch, on the validation and test rows."""
         rows = [*self.examples.splits["validation"], *self.examples.splits["test"]]
-        with self.family.updating(self.model, self.examples):
+        with self.family.updating(self.model, self.optimiser, self.examples):
             fit(self.model, rows, [], self.update, optimiser=self.optimiser)
         if self.model.linear:
             fit_linear(self.model.linear, rows)
@@ -113,7 +113,8 @@ def train_model(
         if start.state or start.relearns:
             days = start.new_days, share, start.outdated
             chosen = select_rows(train, config, scratch / "selected", *days)
-            with contextlib.nullcontext() if start.relearns else family.updating(model, examples):
+            updating = family.updating(model, optimiser, examples)
+            with contextlib.nullcontext() if start.relearns else updating:
                 result = fit(model, chosen, validation, settings, checkpoints, optimiser)
         if model.linear:
             started, is_update = time.perf_counter(), start.state and not start.adapts

@@ -9,6 +9,7 @@ from sklearn.metrics import mean_tweedie_deviance, roc_auc_score
 from rankloom import api
 from rankloom.artifacts.manifest import STATE
 from rankloom.artifacts.space_summary import Tally, label_sums
+from rankloom.artifacts.store import Store
 from rankloom.artifacts.train_summary import TrainSummary
 from rankloom.data.tensors import list_chunks, write_tensors
 from rankloom.errors import InputError
@@ -145,17 +146,18 @@ def test_an_outlier_counts_as_the_cap(largest, counted):
 
 def test_an_amount_is_calibrated_and_its_units_and_outliers_harm_no_task(tmp_path):
     folder, rows = logs.save_logs(tmp_path), logs.day(9, 5000)
-    logs.save_day(folder, 2, logs.day(2).eval("watched = watched + 1e17 * (index < 3)"))
-    # With days, the outliers' would be in quarantine.
-    task, undated = "tasks.watch={kind: amount, label: watched * 1000}", "data.time=null"
-    logs.train(folder, task, undated)
+    for day in (2, 4, 5):
+        logs.save_day(folder, day, logs.day(day).eval("watched = watched + 1e17 * (index < 1)"))
+    task, history = "tasks.watch={kind: amount, label: watched * 1000}", "history.rates=[item]"
+    assert logs.train(folder, task, history).status == "pushed"
+    assert not Store(str(folder / "work/serving/toy")).live().data.quarantined
     scores = api.Model(folder / "work/serving/toy").score(rows)
     assert scores.watch.min() > 0
     assert scores.watch.mean() == pytest.approx(1000 * rows.watched.mean(), rel=0.15)
     truth = 1.5 * np.sin(rows["item"]) + 0.7 * rows.tab + 0.5 * np.cos(rows.user)
     assert roc_auc_score(rows.click, scores.click) > roc_auc_score(rows.click, truth) - 0.02
     with pytest.raises(InputError, match="0 or more"):
-        logs.train(folder, task, undated, "tasks.watch.label=watched - 1")
+        logs.train(folder, task, "tasks.watch.label=watched - 1")
 
 
 def test_a_warm_start_adds_each_new_row_once(tmp_path):

@@ -17,6 +17,7 @@ from rankloom.models.hrl.attributes import Roles
 from rankloom.models.hrl.builder import build_lists
 from rankloom.models.hrl.inputs import Items
 from rankloom.models.hrl.model import HrlRec
+from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
 from rankloom.simulation.policies import oracle_policy
 from rankloom.simulation.world import SETTINGS, World
@@ -182,7 +183,8 @@ def test_the_plan_works_back_from_the_last_slot():
     np.testing.assert_allclose(policy.plan(items, stay, available, 3), [[0.6, 0.2, 0]], rtol=1e-5)
 
 
-def test_an_update_that_favours_a_channel_hardly_moves_its_share(tmp_path):
+@pytest.mark.parametrize("is_new", [False, True])
+def test_an_update_that_favours_a_channel_moves_its_share_only_if_it_is_new(tmp_path, is_new):
     model, (request_ids, items) = scrambled_model.__wrapped__(), requests(1200, 24)
     write_tensors(
         tmp_path / "lists.arrow",
@@ -194,11 +196,15 @@ def test_an_update_that_favours_a_channel_hardly_moves_its_share(tmp_path):
         return np.bincount(chosen.ravel() % 3) / chosen.size
 
     before, row = shares(), tf.IndexedSlices(np.float32([[-0.5] * 6]), [41])
-    with steady_shares(model, list_chunks(tmp_path)):
+    optimiser = Optimiser(model, Training())
+    optimiser.table_state.assign_add(np.float32(np.arange(50) != 41 * is_new)[:, None].repeat(6, 1))
+    with steady_shares(model, optimiser, list_chunks(tmp_path)):
         model.table.scatter_add(row)
-    held = np.abs(shares() - before).max()
+    held = shares()
     model.policy.channel_bonus.assign(0 * model.policy.channel_bonus)
-    assert held < 0.03 and np.abs(shares() - before).max() > 0.1
+    free = shares()
+    assert abs(free[0] - before[0]) > 0.1
+    assert held[0] == pytest.approx((free if is_new else before)[0], abs=0.03)
 
 
 @pytest.mark.parametrize("setting", ["clickbait", "primer"])

@@ -43,13 +43,21 @@ def _check_calibration(
         check = Check.of(
             "calibration",
             name + suffix,
-            ratio.is_outside(1 / gate.calibration, gate.calibration),
+            ratio.low > gate.calibration or _is_clearly_low(scored, gate),
             f"predicted over observed is {ratio}; "
             f"bounds {1 / gate.calibration:.2f} to {gate.calibration:.2f}; observed mean "
             f"{scored.observed.value:.4f}",
         )
         is_excused = name in rivals and _is_no_better(rivals[name], scored, gate)
         yield check.excused("warning", "the model before it is no better") if is_excused else check
+
+
+def _is_clearly_low(scored: TaskPredictions, gate: Gate) -> bool:
+    """By the inverse: a few large labels sway a low ratio far more than its own interval shows."""
+    if scored.predicted.value <= 0:
+        return True
+    inverse = scored.observed / scored.predicted
+    return inverse.interval(scored.users, gate.confidence).low > gate.calibration
 
 
 def _is_no_better(rival: TaskPredictions, scored: TaskPredictions, gate: Gate) -> bool:

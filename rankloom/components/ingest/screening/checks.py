@@ -159,6 +159,8 @@ class DayChecks:
             detail = f"{task} has a label on {today.rows:,.0f} rows; {expected:,.0f} were expected"
             yield Fault("label_rate", detail, can_last=today.rows > 0)
         elif today.rows and (change := self._label_change(today, usual)):
+            is_log = head_of(self._config.tasks[task].kind).is_capped
+            change += ", all as ln(1 + label)" * is_log
             yield Fault("label_rate", f"{task}'s {change}", today.variance > 0, task)
 
     def _label_change(self, today: LabelStats, usual: Sequence[LabelStats]) -> str | None:

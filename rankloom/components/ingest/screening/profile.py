@@ -17,7 +17,7 @@ from rankloom.data.periods import microseconds
 from rankloom.data.sql import columns_of, file_connection, query, scan
 from rankloom.models.features.types import type_of
 from rankloom.rows.columns import is_shown, only_shown
-from rankloom.rows.labels import stacked
+from rankloom.rows.labels import for_summing
 from rankloom.rows.schema import RowSchema
 from rankloom.rows.sources import input_sources
 
@@ -130,7 +130,7 @@ def write_profile(
     config: Config, watched: Sequence[Watched], rows: pa.Table, labelled: pa.Table, folder: Path
 ) -> None:
     """Of one part of the log, whose shown rows are `labelled`. `read_profiles` joins the parts."""
-    labels, masks = stacked(labelled, config.tasks)
+    labels, masks = for_summing(labelled, config.tasks)
     # So that a few huge values of a regression's label do not hide the pattern in the rest.
     compressed = np.sign(labels) * np.log2(1 + np.abs(labels), dtype=np.float64)
     read, shown = [n for n in rows.column_names if n not in _PLACE], is_shown(rows)

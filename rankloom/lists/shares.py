@@ -27,6 +27,8 @@ ROUNDS, CLOSE_ENOUGH = 6, 0.002
 FIRST_GAIN = 0.1
 """The bonus that is first supposed to multiply a share by e."""
 NEVER = -1e3
+YOUNG = 0.2
+"""A channel is young if one update taught this share of all that is known of it."""
 
 
 @contextlib.contextmanager
@@ -38,11 +40,14 @@ def steady_shares(model: HrlRec, optimiser: Optimiser, lists: Sequence[Chunk]) -
     probe = _Probe(model, lists)
     bonus = model.policy.channel_bonus.numpy()[probe.channels, 0]
     # What the weights make of a channel that they have yet to learn is chance.
-    before = probe.log_counts(np.where(optimiser.has_trained(probe.channels), bonus, NEVER))
+    known = optimiser.evidence(probe.channels)
+    before = probe.log_counts(np.where(known > 0, bonus, NEVER))
     yield
     free = probe.log_counts(np.zeros(len(before)))
-    # A channel that no list had finds its own level, and the others make room alike.
-    wanted, is_held = free.copy(), before > math.log(ADDED_SLOTS)
+    learned = 1 - known / np.maximum(optimiser.evidence(probe.channels), np.finfo(np.float32).tiny)
+    is_young = learned > max(YOUNG, 2 * np.median(learned))
+    # A young channel, or one that no list had, finds its own level. The others make room alike.
+    wanted, is_held = free.copy(), (before > math.log(ADDED_SLOTS)) & ~is_young
     before = _scaled_to(before[is_held], free[is_held])
     moved = before + np.clip(free[is_held] - before, -step, step)
     wanted[is_held] = _scaled_to(moved, before)

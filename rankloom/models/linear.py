@@ -1,6 +1,6 @@
 """The linear model that a ranker's network is blended with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -40,13 +40,14 @@ class LinearModel(keras.layers.Layer):
         self.curvature = variable("curvature", layout.table_rows)
         self.bias, self.bias_curvature = variable("bias"), variable("bias_curvature")
         self.penalties, self.shares = variable("penalties", 1 + len(self.slots)), variable("shares")
-        self.forget()
-
-    def forget(self) -> None:
-        for variable in (self.table, self.curvature, self.bias_curvature, self.shares):
-            variable.assign(tf.zeros(variable.shape))
         self.bias.assign([outputs[0] for outputs in self.heads.initial_outputs()])
         self.penalties.assign(tf.fill(self.penalties.shape, FIRST_PENALTY))
+
+    def unsettle(self, tasks: Collection[str], has_new_pattern: bool) -> None:
+        """After a lasting change in these tasks' labels: frees their bias, or forgets them all."""
+        kept = np.array([task.name not in tasks for task in self.heads.tasks], np.float32)
+        for variable in [self.bias_curvature, *[self.table, self.curvature] * has_new_pattern]:
+            variable.assign(variable * kept)
 
     def call(self, encoded: Encoded) -> tf.Tensor:
         """Its own predictions, [N, T]."""

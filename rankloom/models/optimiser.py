@@ -72,9 +72,9 @@ class Optimiser:
             # Reading these makes their variables. Otherwise the step is traced twice.
             _ = adagrad.iterations, adagrad.learning_rate, adam.learning_rate
 
-    def has_trained(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each of these rows of the table has ever had a gradient."""
-        return (tf.gather(self.table_state, rows).numpy() > np.float32(FIRST_ACCUMULATOR)).any(1)
+    def evidence(self, rows: np.ndarray) -> np.ndarray:
+        """The squared gradients that each of these rows of the table has had so far."""
+        return (tf.gather(self.table_state, rows).numpy() - np.float32(FIRST_ACCUMULATOR)).sum(1)
 
     def minimise(self, loss: tf.Tensor, tape: tf.GradientTape, rows: tf.Tensor) -> None:
         """`rows` is the float32 number of rows, on all workers, that the loss is the mean of."""

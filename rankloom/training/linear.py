@@ -18,6 +18,7 @@ from rankloom.artifacts.train_summary import Blend
 from rankloom.data.parallel import InProcess
 from rankloom.data.periods import Period, numbers_of
 from rankloom.data.tensors import CHUNK_ROWS, Chunk, Tensors, read_chunk
+from rankloom.metrics.outliers import capped
 from rankloom.models.features.layout import PADDING_ROW
 from rankloom.models.heads import Head
 from rankloom.models.linear import LinearModel
@@ -153,6 +154,10 @@ def _backfit(
     head: Head, features: Sequence[_Effects], labels: np.ndarray, weights: np.ndarray
 ) -> None:
     """One feature at a time. Those with few values go first, and take what ids would share."""
+    # What a row tells grows more slowly than its weight, whatever units `data.weight` has.
+    start = np.full_like(labels, head.initial_outputs()[0][0])
+    noise = weights * np.square(head.newton_terms(labels, start)[0], dtype=np.float64)
+    weights = weights * np.float32(noise.sum() / (noise @ weights or 1))
     outputs = np.zeros_like(labels)
     for effects in features:
         outputs += effects.design.matrix @ effects.weights
@@ -173,8 +178,8 @@ def _design(ids: np.ndarray) -> _Design:
 
 
 def _row_weights(rows: Tensors, task: int) -> np.ndarray:
-    """They add up to the effective number of rows, whatever units `data.weight` has."""
-    weights = rows["masks"][:, task] * rows["weights"].astype(np.float64)
+    """Within the task's space, and capped. They add up to the effective number of rows."""
+    weights = capped(rows["masks"][:, task] * rows["weights"].astype(np.float64))
     return (weights * weights.sum() / (np.square(weights).sum() or 1)).astype(np.float32)
 
 

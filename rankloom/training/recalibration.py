@@ -17,6 +17,8 @@ def recalibrate(model: Learner, chunks: Sequence[Chunk], outdated: Collection[Pe
 
     Gradient steps would get there too, but through every weight, and at a cost in AUC.
     """
+    if model.linear:  # It is fitted afterwards, and its share chosen again.
+        model.linear.shares.assign(0 * model.linear.shares)
     days, parts, rows = numbers_of(outdated), [], 0
     for tensors in map(read_chunk, reversed(chunks)):
         if (keep := ~np.isin(tensors["days"], days)).any():

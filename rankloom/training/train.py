@@ -13,8 +13,10 @@ from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.root import Config
 from rankloom.config.training import Training
 from rankloom.data.periods import numbers_of
+from rankloom.data.tensors import Chunk
 from rankloom.models.features.encoding import Encoding
 from rankloom.models.learner import Learner
+from rankloom.models.linear import LinearModel
 from rankloom.models.optimiser import Optimiser
 from rankloom.models.tasks import TaskSpec
 from rankloom.rows.encoded import Selection
@@ -102,8 +104,6 @@ def train_model(
             chosen = select_rows(train, config, scratch / "all")
             result = fit(model, chosen, validation, examples.training, checkpoints, optimiser)
         if start.adapts:
-            if model.linear:
-                model.linear.forget()
             recalibrate(model, encoded["train"], start.outdated)
         settings = update
         if start.relearns:  # A used optimiser takes too small steps to unlearn anything.
@@ -117,15 +117,22 @@ def train_model(
             with contextlib.nullcontext() if start.relearns else updating:
                 result = fit(model, chosen, validation, settings, checkpoints, optimiser)
         if model.linear:
-            started, is_update = time.perf_counter(), start.state and not start.adapts
-            outdated = start.outdated if start.state or start.adapts else ()
-            fit_linear(model.linear, train, start.new_days if is_update else (), outdated)
+            started = time.perf_counter()
+            _train_linear(model.linear, train, start)
             blend = choose_shares(model, validation, time.perf_counter() - started)
             result = result.model_copy(update={"blend": blend})
         speed = result.rows_per_second * examples.rows_each
         result = result.model_copy(update={"rows_per_second": speed})
         seen = round(count_rows(chosen) * examples.rows_each)
         yield Trained(model, optimiser, start, result, seen, family, examples, update)
+
+
+def _train_linear(model: LinearModel, rows: Sequence[Chunk], start: Start) -> None:
+    if start.adapts:
+        if not start.state:  # The tasks that have not changed still learn from those days.
+            fit_linear(model, rows, start.outdated)
+        model.unsettle(start.changed_tasks, start.has_new_pattern)
+    fit_linear(model, rows, start.new_days, start.outdated if start.adapts else ())
 
 
 def task_specs(config: Config, spaces: SpaceSummary, train_rows: int) -> list[TaskSpec]:

@@ -61,6 +61,7 @@ class Start:
     """Every day that the weights will have learned from, with a digest of its labels."""
     outdated: Collection[Period] = ()
     """The training days from before a lasting change in the labels."""
+    changed_tasks: Collection[str] = ()
     adapts: bool = False
     """Whether the weights have yet to learn that change."""
     has_new_pattern: bool = False
@@ -103,6 +104,7 @@ def choose_start(
     scratch = Start(
         days=days,
         outdated=outdated,
+        changed_tasks=[task for task, found in data.outdated.items() if found],
         adapts=current < ADAPT_BELOW * data.rows["train"],
         has_new_pattern=data.has_new_pattern,
     )

@@ -85,6 +85,30 @@ def test_neither_small_blocks_nor_the_units_of_weights_matter(tmp_path, monkeypa
     assert (np.abs(fitted(tmp_path, rows)(rows) - whole).mean(0) < [0.01, 0.03]).all()
 
 
+def test_thinned_negatives_and_one_huge_weight_lose_little(tmp_path):
+    rows = planted()
+    whole = fitted(tmp_path, rows)(rows)[:, 0]
+    huge = rows | {"weights": np.where(np.arange(ROWS), 1, 1e6).astype(np.float32)}
+    assert np.abs(fitted(tmp_path, huge)(rows)[:, 0] - whole).mean() < 0.005
+    is_negative = rows["labels"][:, 0] == 0
+    keep = ~is_negative | (np.arange(ROWS) % 5 == 0)
+    thinned = {n: x[keep] for n, x in (rows | {"weights": np.float32(1 + 4 * is_negative)}).items()}
+    assert np.corrcoef(fitted(tmp_path, thinned)(rows)[:, 0], whole)[0, 1] > 0.85
+
+
+@pytest.mark.parametrize("has_new_pattern", [False, True])
+def test_a_lasting_change_in_one_task_leaves_the_others_as_they_were(tmp_path, has_new_pattern):
+    model = fitted(tmp_path, rows := planted())
+    before = model(rows).numpy()
+    model.unsettle(["watch"], has_new_pattern)
+    np.testing.assert_array_equal(model(rows)[:, 0], before[:, 0])
+    assert (np.std(model(rows)[:, 1]) < 1e-6) == has_new_pattern
+    rows = {name: array[:1000] for name, array in rows.items()}
+    write_tensors(tmp_path / "rows.arrow", rows | {"labels": rows["labels"] + np.float32([0, 2])})
+    linear.fit_linear(model, list_chunks(tmp_path))
+    assert np.mean(model(rows)[:, 1] - before[:1000, 1]) == pytest.approx(2, abs=0.15)
+
+
 def test_a_feature_that_decides_the_label_keeps_it_finite_night_after_night(tmp_path):
     rows = {name: array[:3000] for name, array in planted().items()}
     rows["labels"][:, 0] = rows["item_ids"][:, 0] % 2

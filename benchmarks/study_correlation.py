@@ -39,7 +39,7 @@ def main(workdir: Path, seeds: int, plot: Path | None, rows: int, dim: int) -> N
     table = []
     for p, comparison in found.items():
         for task in comparison.metrics:
-            single, *others = comparison.of(task).values()
+            single, *others = map(comparison.of(task).get, ["single_task", *MODELS])
             gains = [comparison.gain_text(task, result.gain) for result in others]
             table.append([f"{p} {task}", comparison.number(task, single.mean), *gains])
     show_table(["MTL gain", "single MSE", *MODELS], table)

@@ -29,7 +29,10 @@ ABLATIONS = {
     "History 5": {"history": 5},
 }
 STUDIES = [
-    *(("default", function, {}) for function in ("hrl", "dqn", "ple", "flat_ddpg", "untrained")),
+    *(
+        ("default", function, {})
+        for function in ("hrl", "dqn", "ple", "item_agent_alone", "untrained")
+    ),
     *((name, function, {"setting": name}) for name in HELD_OUT for function in ("hrl", "ple")),
     *((name, f, {"setting": name}) for name in GREED_LOSES for f in ("hrl", "ple", "untrained")),
     *(("ablations", "variant", {"name": name, **more}) for name, more in ABLATIONS.items()),

@@ -11,7 +11,7 @@ from rankloom.console import say
 
 CLICKS = "clicks per list"
 POLICIES = (
-    *("Random", "Logging policy", "PLE", "PLE, re-ranked", "DQN", "Flat DDPG"),
+    *("Random", "Logging policy", "PLE", "PLE, re-ranked", "DQN", "Item agent alone"),
     *("HRL-Rec, cosine choice", "HRL-Rec", "HRL-Rec's first-slot scores, sorted"),
     *("HRL-Rec's first-slot scores, re-ranked", "Greedy oracle"),
 )

@@ -128,10 +128,10 @@ def dqn(seed: int) -> Figures:
     return _measured(lab, {"DQN": trained.serve(lab.today())}) | {"DQN loop": closed_loop(trained)}
 
 
-def flat_ddpg(seed: int) -> Figures:
+def item_agent_alone(seed: int) -> Figures:
     lab = logged_lab(seed, USERS)
     trained = Trained(lab, HrlRec, Hrl(hierarchy=False, choice="cosine"))
-    return _measured(lab, {"Flat DDPG": trained.serve(lab.today())})
+    return _measured(lab, {"Item agent alone": trained.serve(lab.today())})
 
 
 def variant(seed: int, name: str, history: int = 50, **settings: Any) -> Figures:

@@ -31,8 +31,9 @@ def peer_aucs(module: str, arrays: dict[str, np.ndarray], seeds: int) -> list[di
     help="The folder that holds kuairand/.",
 )
 @click.option("--seeds", type=click.IntRange(2), default=3)
-def main(data: Path, seeds: int) -> None:
-    config, folder = EXAMPLES / "kuairand.yaml", data / "kuairand"
+@click.option("--config", type=click.Path(path_type=Path), default=EXAMPLES / "kuairand.yaml")
+def main(data: Path, seeds: int, config: Path) -> None:
+    folder = data / "kuairand"
     arrays = arrays_of(YAML(typ="safe").load(config), folder)
     splits = zip(*np.unique(arrays["split"], return_counts=True), strict=True)
     print(", ".join(f"{rows:,} {split} rows" for split, rows in splits))

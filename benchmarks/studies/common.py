@@ -57,7 +57,9 @@ def save_rows(folder: Path, features: np.ndarray, labels: Mapping[str, np.ndarra
 
 
 def save_plot(chart: Chart, path: Path) -> None:
-    path.write_text(templates.get_template("pipeline/report/figures.jinja").module.svg(chart), encoding="utf-8")
+    path.write_text(
+        templates.get_template("pipeline/report/figures.jinja").module.svg(chart), encoding="utf-8"
+    )
 
 
 def compared(

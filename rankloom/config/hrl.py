@@ -42,7 +42,7 @@ class Hrl(Section):
     critic_weight: NonNegativeFloat = 1.0
     """The weight of the critics' values, when rescoring."""
     hierarchy: bool = True
-    """Without it there is no channel agent: flat DDPG."""
+    """Without it there is no channel agent."""
     attention: bool = True
     """Whether the fields of each earlier item attend to one another."""
     gru: bool = True

@@ -36,7 +36,7 @@ class Losses(Section):
 class Hrl(Section):
     choice: Literal["rescore", "cosine"] = "rescore"
     """`cosine` takes the channel, then the item, nearest to each action, as the paper does.
-    `rescore` lets the click head and the critics choose."""
+    `rescore` takes the candidate with the highest worth."""
     shortlist: PositiveInt = 200
     """The agents choose, and ε-greedy draws, among this many of the best-ranked candidates."""
     critic_weight: NonNegativeFloat = 1.0

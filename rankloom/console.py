@@ -10,6 +10,8 @@ from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
 console = Console(markup=False, highlight=False, emoji=False)
+if not (console.is_terminal or console.is_jupyter or "COLUMNS" in os.environ):
+    console.width = 160  # At the usual 80, a log's tables would fold numbers in two.
 
 
 def say(message: str, style: str | None = None) -> None:

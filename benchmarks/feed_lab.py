@@ -15,7 +15,7 @@ from scipy.stats import rankdata
 
 from rankloom.artifacts.train_summary import FitResult
 from rankloom.config.training import Training
-from rankloom.data.tensors import Tensors, list_chunks, write_tensors
+from rankloom.data.tensors import Tensors, concatenated, list_chunks, write_tensors
 from rankloom.lists.padding import pad_lists
 from rankloom.lists.shares import steady_shares
 from rankloom.metrics.diversity import channel_shares, distinct_tags
@@ -99,7 +99,7 @@ class Lab:
                 rows["dwell"] = feedback.dwell_s[feedback.seen].astype(np.float32)
                 rows = pad_lists(rows, request, items.shape[1])
             parts.append(rows)
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return concatenated(parts)
 
     def train(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.feed_baselines import DQN_SETTINGS, Dqn, first_slot_clicks, rerank, sort_by
 from benchmarks.feed_lab import Lab
-from benchmarks.feed_report import HELD_OUT
+from benchmarks.feed_report import HELD_OUT, NO_LOOKAHEAD
 from rankloom.config.hrl import Hrl
 from rankloom.config.model import Model
 from rankloom.config.training import Training
@@ -112,7 +112,7 @@ def hrl(seed: int, setting: str = "default") -> Figures:
     served = {
         "HRL-Rec": trained.serve(requests),
         "HRL-Rec, cosine choice": trained.serve_with(requests, choice="cosine"),
-        "HRL-Rec, not looking ahead": trained.serve_with(requests, gamma=0, critic_weight=0),
+        NO_LOOKAHEAD: trained.serve_with(requests, gamma=0, critic_weight=0),
         "HRL-Rec's first-slot scores, sorted": sort_by(lab, requests, first),
         "HRL-Rec's first-slot scores, re-ranked": rerank(lab, requests, first),
     }

@@ -14,6 +14,7 @@ from benchmarks.studies.common import (
 )
 from rankloom.cli.commands.options import workdir_option
 from rankloom.console import show_table
+from rankloom.experiments.contenders import BASELINE
 from rankloom.pipeline.report.charts import Chart, Series
 from rankloom.simulation.tasks import correlated_tasks
 
@@ -39,7 +40,7 @@ def main(workdir: Path, seeds: int, plot: Path | None, rows: int, dim: int) -> N
     table = []
     for p, comparison in found.items():
         for task in comparison.metrics:
-            single, *others = map(comparison.of(task).get, ["single_task", *MODELS])
+            single, *others = map(comparison.of(task).get, [BASELINE, *MODELS])
             gains = [comparison.gain_text(task, result.gain) for result in others]
             table.append([f"{p} {task}", comparison.number(task, single.mean), *gains])
     show_table(["MTL gain", "single MSE", *MODELS], table)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,10 @@ class Chunk(NamedTuple):
     path: Path
     number: int
     rows: int
+
+
+def concatenated(parts: Sequence[Tensors]) -> Tensors:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def write_tensors(path: Path, tensors: Mapping[str, np.ndarray]) -> None:

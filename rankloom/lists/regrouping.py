@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rankloom.artifacts.run import Run
 from rankloom.data.shuffle import read_partition, write_partitioned
-from rankloom.data.tensors import Chunk, list_chunks, read_chunk, write_tensors
+from rankloom.data.tensors import Chunk, concatenated, list_chunks, read_chunk, write_tensors
 from rankloom.lists.padding import pack_rows, pad_lists, slots_per_episode, unpack_rows
 from rankloom.training.batches import count_rows
 from rankloom.training.family import Splits
@@ -40,7 +40,7 @@ def group_lists(run: Run, splits: Splits, folder: Path) -> Splits:
 def _scatter(source: tuple[list[Chunk], Path, int]) -> np.dtype:
     chunks, path, partitions = source
     parts = list(map(read_chunk, chunks))
-    tensors = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    tensors = concatenated(parts)
     packed, record = pack_rows({n: x for n, x in tensors.items() if n not in _NOT_READ})
     table = pa.table({"list": tensors["lists"], "position": tensors["positions"], "row": packed})
     write_partitioned(path, table, "list", partitions)

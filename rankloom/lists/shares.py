@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import logsumexp
 
-from rankloom.data.tensors import Chunk, Tensors, read_chunk
+from rankloom.data.tensors import Chunk, Tensors, concatenated, read_chunk
 from rankloom.models.features.embedding import encoded_specs
 from rankloom.models.hrl.attributes import CHANNEL
 from rankloom.models.hrl.builder import NO_SLOT, build_lists
@@ -117,4 +117,4 @@ def _some_lists(lists: Sequence[Chunk], enough: int, random: np.random.Generator
     order = [lists[number] for number in random.permutation(len(lists))]
     count = np.searchsorted(np.cumsum([chunk.rows for chunk in order]), enough) + 1
     parts = list(map(read_chunk, order[:count]))
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return concatenated(parts)

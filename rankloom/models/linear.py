@@ -44,10 +44,12 @@ class LinearModel(keras.layers.Layer):
         self.penalties.assign(tf.fill(self.penalties.shape, FIRST_PENALTY))
 
     def unsettle(self, tasks: Collection[str], has_new_pattern: bool) -> None:
-        """After a lasting change in these tasks' labels: frees their bias, or forgets them all."""
+        """After a lasting change in these tasks' labels: frees the bias, and any old pattern."""
         kept = np.array([task.name not in tasks for task in self.heads.tasks], np.float32)
-        for variable in [self.bias_curvature, *[self.table, self.curvature] * has_new_pattern]:
-            variable.assign(variable * kept)
+        self.bias_curvature.assign(self.bias_curvature * kept)
+        if has_new_pattern:
+            self.table.assign(self.table * kept)
+            self.curvature.assign(self.curvature * kept)
 
     def call(self, encoded: Encoded) -> tf.Tensor:
         """Its own predictions, [N, T]."""

@@ -13,6 +13,7 @@ from rankloom.config.root import Config
 from rankloom.data.arrays import as_array
 from rankloom.data.parallel import InProcess
 from rankloom.data.periods import MINUTE, Calendar, Period
+from rankloom.data.tensors import concatenated
 from rankloom.rows.history import with_history
 from rankloom.rows.log_rows import LogRows, with_served_values
 from rankloom.rows.schema import RowSchema
@@ -96,7 +97,3 @@ class Scorer:
         return concatenated(
             [{name: b[name] for name in [*self.config.tasks, "score"]} for b in batches]
         )
-
-
-def concatenated(parts: list[Outputs]) -> Outputs:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

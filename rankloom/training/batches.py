@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankloom.data.tensors import Chunk, Tensors, read_chunk
+from rankloom.data.tensors import Chunk, Tensors, concatenated, read_chunk
 
 SHUFFLE_BYTES = 32 << 20
 """Rows are shuffled in blocks of about this size, made of chunks from all over the log."""
@@ -87,4 +87,4 @@ def _read_rows(chunks: Sequence[Chunk], starts: np.ndarray, start: int, stop: in
     for index in range(np.searchsorted(starts, start, "right") - 1, np.searchsorted(starts, stop)):
         rows = slice(max(start - starts[index], 0), stop - starts[index])
         parts.append({name: array[rows] for name, array in read_chunk(chunks[index]).items()})
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return concatenated(parts)

@@ -17,7 +17,7 @@ from scipy import sparse
 from rankloom.artifacts.train_summary import Blend
 from rankloom.data.parallel import InProcess
 from rankloom.data.periods import Period, numbers_of
-from rankloom.data.tensors import CHUNK_ROWS, Chunk, Tensors, read_chunk
+from rankloom.data.tensors import CHUNK_ROWS, Chunk, Tensors, concatenated, read_chunk
 from rankloom.metrics.outliers import capped
 from rankloom.models.features.layout import PADDING_ROW
 from rankloom.models.heads import Head
@@ -195,5 +195,5 @@ def _blocks(
         parts.append(part)
         rows, size = rows + len(part["labels"]), size + sum(x.nbytes for x in part.values())
         if rows and (rows >= BLOCK_ROWS or size >= BLOCK_BYTES or number == len(chunks)):
-            yield {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            yield concatenated(parts)
             parts, rows, size = [], 0, 0

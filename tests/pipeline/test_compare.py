@@ -51,7 +51,7 @@ def test_the_first_seed_is_the_model_that_the_pipeline_would_ship(folder, run, c
     shipped, own = read_runs(run.home)[-1].verdict.metrics, comparison.models["cgc"].tasks
     assert own["click"].values[0] == pytest.approx(shipped["click"].auc, abs=1e-4)
     assert own["watch"].values[0] == pytest.approx(shipped["watch"].mse, rel=1e-4)
-    assert any(len(set(task.values)) == 2 for task in own.values())
+    assert own["watch"].values[0] != own["watch"].values[1]
     alone = compared(run, seeds=1).models["cgc"].ranking
     for task in ("click", "watch"):
         found, expected = alone[task].metrics, shipped[task].ranking

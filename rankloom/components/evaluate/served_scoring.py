@@ -17,11 +17,12 @@ from rankloom.components.evaluate import tables
 from rankloom.components.evaluate.live import UNUSABLE, LiveVersion, first_line
 from rankloom.components.evaluate.tables import TableChange, have_same_key, read_table
 from rankloom.data.periods import Calendar
+from rankloom.data.tensors import concatenated
 from rankloom.errors import InputError, lack_of_room
 from rankloom.rows.held_out import JudgedRows
 from rankloom.rows.originals import Originals, original_rows
 from rankloom.rows.schema import has_column
-from rankloom.rows.scoring import Outputs, Scorer, concatenated
+from rankloom.rows.scoring import Outputs, Scorer
 from rankloom.rows.sources import columns_in, input_sources
 
 

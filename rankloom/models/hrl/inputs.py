@@ -35,6 +35,11 @@ class Items(NamedTuple):
     """All its embeddings and numbers."""
 
 
+def by_request(rows: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Reshapes [R · N, width] to [R, N, width], given any [R, N]."""
+    return tf.reshape(rows, [*tf.unstack(tf.shape(like)), rows.shape[1]])
+
+
 class Inputs(keras.layers.Layer):
     def __init__(self, embedding: Embedding, roles: Roles) -> None:
         super().__init__()
@@ -77,16 +82,13 @@ class Inputs(keras.layers.Layer):
         self, encoded: Encoded, pointwise: tf.Tensor, training: bool = False
     ) -> tuple[UserInputs, Items]:
         """Takes R requests, R · N items and their click logits [R, N]."""
-
-        def by_request(rows: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(rows, [*tf.unstack(tf.shape(pointwise)), rows.shape[1]])
-
         attributes = self.attributes(encoded["item_ids"])
         request = self.request(encoded, attributes.shape[1], training)
         channel = unit(self.channel(self.embedding.lookup(attributes[:, CHANNEL])))
         (features,) = self._by_group(encoded, "item", ("item",), training)
-        attributes, channel, item, features = map(
-            by_request, (attributes, channel, unit(self.item(features)), features)
+        attributes, channel, item, features = (
+            by_request(rows, pointwise)
+            for rows in (attributes, channel, unit(self.item(features)), features)
         )
         repeats = count_repeats(attributes, request.history)
         return request, Items(attributes, channel, item, pointwise, repeats, features)

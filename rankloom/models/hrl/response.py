@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from rankloom.models.hrl.attributes import repeat_features
-from rankloom.models.hrl.inputs import Items, UserInputs
+from rankloom.models.hrl.inputs import Items, UserInputs, by_request
 from rankloom.models.layers.dense import Dense, project
 
 UNITS = 32
@@ -48,7 +48,8 @@ class ResponseHead(keras.layers.Layer):
         numbers = [items.pointwise, tf.math.log1p(length) + tf.zeros_like(items.pointwise)]
         features = [repeat_features(items.history_repeats), _flat(tf.stack(numbers, axis=2))]
         logits = tf.concat([items.pointwise[:, :, None], self.stay(items.features)], axis=2)
-        return Prepared(_like(items, self.of_item(tf.concat(features, axis=1))), logits)
+        hidden = by_request(self.of_item(tf.concat(features, axis=1)), items.pointwise)
+        return Prepared(hidden, logits)
 
     def call(
         self,
@@ -63,13 +64,10 @@ class ResponseHead(keras.layers.Layer):
         each item's own."""
         features = tf.concat([_flat(action * items.item), repeat_features(repeats)], axis=1)
         place = self.of_state(states) + tf.math.log1p(slots)[:, None] * self.position
-        hidden = tf.nn.relu(_like(items, self.of_slot(features)) + prepared.hidden + place)
+        of_slot = by_request(self.of_slot(features), items.pointwise)
+        hidden = tf.nn.relu(of_slot + prepared.hidden + place)
         return Response(*tf.unstack(prepared.logits + project(hidden, self.kernel), 3, axis=2))
 
 
 def _flat(vectors: tf.Tensor) -> tf.Tensor:
     return tf.reshape(vectors, [-1, vectors.shape[-1]])
-
-
-def _like(items: Items, rows: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(rows, [*tf.unstack(tf.shape(items.pointwise)), rows.shape[1]])
